@@ -1,0 +1,164 @@
+"""The calling convention for users' simulators: one batch in, checked data sets out."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+Parameters = dict[str, np.ndarray]
+# Rows of a batch, and their data sets stacked as (rows, m) or (rows, m, k).
+Stack = tuple[np.ndarray, np.ndarray]
+
+
+class _Vectorized:
+    is_vectorized = True
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"vectorized({getattr(self, '__name__', self.function)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As a decorator, this object took the name under which pickle looks for the function.
+        name = getattr(self.function, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            self.function.__qualname__ = f"{name}.function"
+        return vectorized, (self.function,)
+
+
+def vectorized(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a function as working on a whole batch at once; the function itself is not changed.
+
+    A marked simulator gets each parameter as an array ``(batch, 1, *shape)``, and
+    ``size=(batch, n)``. It returns ``(batch, n)`` or ``(batch, n, k)``. A marked distance or
+    summary gets simulated data sets with the batch axis first.
+
+    Examples
+    --------
+    >>> @vectorized
+    ... def simulate(mu, sigma, size, rng):
+    ...     return mu + sigma * rng.standard_normal(size)
+    """
+    if not callable(function):
+        raise TypeError(f"vectorized marks a function; got {type(function).__name__}.")
+    return _Vectorized(function)
+
+
+def is_vectorized(function: Any) -> bool:
+    """Whether a function, the function under a partial, or an object's call carries the mark."""
+    if isinstance(function, functools.partial):
+        return is_vectorized(function.func)
+    return any(getattr(f, "is_vectorized", False) for f in (function, type(function).__call__))
+
+
+@dataclass(frozen=True)
+class Simulator:
+    """A user's simulator, and the shape ``(n,)`` or ``(n, k)`` of the data that it models."""
+
+    function: Callable[..., Any]
+    shape: tuple[int, ...]
+
+    def __call__(self, parameters: Parameters, rng: np.random.Generator) -> list[Stack]:
+        """Simulate one data set for each row of ``parameters``, stacked by length."""
+        if is_vectorized(self.function):
+            return [self._call_once(parameters, rng)]
+        by_length: dict[int, tuple[list[int], list[np.ndarray]]] = {}
+        for row, arguments in enumerate(_rows(parameters)):
+            try:
+                output = self.function(**arguments, size=self.shape[0], rng=rng)
+            except Exception as error:
+                _blame(error, arguments)
+                raise
+            # A copy, since the simulator may fill the same buffer again.
+            data = _as_floats(output).copy()
+            if data.shape != self.shape:
+                data = self._reshape(data)
+            rows, datasets = by_length.setdefault(len(data), ([], []))
+            rows.append(row)
+            datasets.append(data)
+        return [(np.array(rows), np.array(datasets)) for rows, datasets in by_length.values()]
+
+    def _reshape(self, data: np.ndarray) -> np.ndarray:
+        """Check the output of a plain simulator, which may have any number of rows."""
+        columns = self.shape[1:]
+        if data.size == 0 or (data.ndim == 0 and np.isnan(data)):
+            return np.empty((0, *columns))
+        if data.ndim and data.shape[1:] in (columns, columns or (1,)):
+            return data.reshape(-1, *columns)
+        if self.shape[0] == 1 and data.shape == columns:
+            return data.reshape(self.shape)
+        expected = f"(m, {columns[0]})" if columns else "(m,)"
+        raise ValueError(
+            f"The simulator returned shape {data.shape}; expected {expected}, one row per "
+            f"observation, like the data's {self.shape}. Use its size argument."
+        )
+
+    def _call_once(self, parameters: Parameters, rng: np.random.Generator) -> Stack:
+        batch = len(next(iter(parameters.values())))
+        try:
+            output = self._call_batch(parameters, slice(0, batch), rng)
+        except Exception as error:
+            _blame(error, self._find_culprit(parameters, rng))
+            raise
+        data, expected = _as_floats(output), (batch, *self.shape)
+        if data.shape not in (expected, (*expected, 1)):
+            raise ValueError(
+                f"The vectorized simulator returned shape {data.shape}; expected {expected}, "
+                f"for size={expected[:2]} and parameters of shape ({batch}, 1). "
+                "Only a plain simulator may return samples of another length."
+            )
+        return np.arange(batch), data.reshape(expected)
+
+    def _call_batch(self, parameters: Parameters, rows: slice, rng: np.random.Generator) -> Any:
+        arguments = {name: values[rows, None].copy() for name, values in parameters.items()}
+        return self.function(**arguments, size=(rows.stop - rows.start, self.shape[0]), rng=rng)
+
+    def _find_culprit(self, parameters: Parameters, rng: np.random.Generator) -> dict[str, Any]:
+        """The first row of a failed batch that also raises alone, or else the batch's ranges."""
+        for row, arguments in enumerate(_rows(parameters)):
+            try:
+                self._call_batch(parameters, slice(row, row + 1), rng)
+            except Exception:
+                return arguments
+        return {name: f"{v.min():g} to {v.max():g}" for name, v in parameters.items()}
+
+
+def _rows(parameters: Parameters) -> Iterator[dict[str, Any]]:
+    """Each row as Python numbers, with arrays for vector parameters."""
+    columns = [v.tolist() if v.ndim == 1 else v.copy() for v in parameters.values()]
+    return (dict(zip(parameters, row, strict=True)) for row in zip(*columns, strict=True))
+
+
+def _blame(error: Exception, arguments: dict[str, Any]) -> None:
+    where = ", ".join(f"{name}={value}" for name, value in arguments.items())
+    error.add_note(
+        f"Raised by the simulator at {where}. To reject such a draw, return NaN in place of "
+        "raising, or keep the prior away from it."
+    )
+
+
+def _as_floats(output: Any) -> np.ndarray:
+    try:
+        data = np.asarray(output)
+        if output is None or data.dtype.kind not in "fiubO":
+            raise TypeError("None" if output is None else f"an array of {data.dtype}")
+        if isinstance(output, np.ma.MaskedArray):
+            return np.ma.filled(output.astype(float), np.nan)
+        return data.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"The simulator must return an array of real numbers; got {type(output).__name__} "
+            f"({error})."
+        ) from None

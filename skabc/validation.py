@@ -1,0 +1,136 @@
+"""Checks on what users pass in: data, counts and functions."""
+
+import inspect
+from collections.abc import Callable, Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+def check_data(data: Any, *, allow_missing: bool = False) -> np.ndarray:
+    """Return a read-only float copy of a sample: ``(n,)`` for one column, else ``(n, k)``."""
+    frame = _as_frame(data)
+    if frame.shape[1] == 0:
+        raise ValueError(
+            f"The data have 0 feature(s) (shape={frame.shape}) while a minimum of 1 is required."
+        )
+    if frame.shape[0] == 0:
+        raise ValueError("The data are empty. Pass at least one observation.")
+    columns = []
+    for name, column in frame.items():
+        label = "the data" if frame.shape[1] == 1 and name == 0 else f"column {name!r}"
+        values = _as_floats(column, label)
+        n_missing = 0 if allow_missing else np.isnan(values).sum()
+        if n_missing:
+            raise ValueError(
+                f"Found {n_missing} missing (NaN) of {len(values)} values in {label}. "
+                "Drop those rows, for instance with .dropna(), or fill them."
+            )
+        if n_infinite := np.isinf(values).sum():
+            raise ValueError(
+                f"Found {n_infinite} infinite of {len(values)} values in {label}. "
+                "Drop or correct those rows."
+            )
+        columns.append(values)
+    observed = columns[0] if len(columns) == 1 else np.column_stack(columns)
+    observed.flags.writeable = False
+    return observed
+
+
+def _as_frame(data: Any) -> pd.DataFrame:
+    if sparse.issparse(data):
+        raise TypeError("Sparse data are not supported. Convert them with .toarray().")
+    if isinstance(data, pd.DataFrame | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.DataFrame(data)
+    array = data if np.ma.isMaskedArray(data) else np.asarray(data)
+    if array.ndim not in (1, 2):
+        raise ValueError(
+            "The data must be a list, array, Series or DataFrame with one row per observation; "
+            f"got {type(data).__name__} with {array.ndim} dimensions."
+        )
+    return pd.DataFrame(array)
+
+
+def _as_floats(column: pd.Series, label: str) -> np.ndarray:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object).infer_objects()
+    if column.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: split {label} into two real columns.")
+    kind = pd.api.types.infer_dtype(column, skipna=True)
+    if kind.startswith(("date", "time", "period")):
+        raise ValueError(
+            f"Found {column.count()} dates or times in {label}. "
+            "Drop them, move them to the index, or convert them to numbers."
+        )
+    if column.dtype.kind == "O":
+        text = [value for value in column if isinstance(value, str | bytes)]
+        if text:
+            raise ValueError(
+                f"Found {len(text)} text values, such as {text[0]!r}, in {label}. "
+                "Drop them, or convert them with pandas.to_numeric."
+            )
+    if str(column.dtype).lower() == "float32":
+        # By way of the shortest decimal, so that a stored 0.1 still ties with a simulated 0.1.
+        return column.to_numpy(np.float32, na_value=np.nan).astype(str).astype(float)
+    return column.to_numpy(float, na_value=np.nan, copy=True)
+
+
+def check_count(value: Any, name: str, minimum: int = 1) -> int:
+    """Return a whole number as an int. Floats such as ``1e6`` count as whole."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not whole or value < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}; got {value!r}.")
+    return int(value)
+
+
+def check_number(value: Any, name: str, minimum: float) -> float:
+    """Return a number that is at least ``minimum`` as a float."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= minimum:
+        raise ValueError(f"{name} must be a number of at least {minimum:g}; got {value!r}.")
+    return float(value)
+
+
+def check_level(value: Any, name: str = "level") -> float:
+    """Return a probability that lies strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name} must be a fraction between 0 and 1; got {value!r}.")
+    return float(value)
+
+
+def check_option(value: Any, name: str, options: Collection[Any]) -> None:
+    """Raise unless ``value`` is one of ``options``."""
+    if value not in list(options):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
+
+
+def check_rng(random_state: Any) -> np.random.Generator:
+    """Turn a ``random_state`` argument into a generator."""
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "random_state must be None, a non-negative integer or a NumPy generator; "
+            f"got {random_state!r}."
+        ) from None
+
+
+def check_signature(function: Callable[..., Any], role: str, keywords: Collection[str]) -> None:
+    """Raise unless ``function`` can be called with exactly these keyword arguments."""
+    if isinstance(function, type):
+        raise TypeError(f"The {role} is a class. Pass an instance: {function.__name__}().")
+    if not callable(function):
+        raise TypeError(f"The {role} must be callable; got {type(function).__name__}.")
+    signature = inspect.signature(function)
+    try:
+        signature.bind_partial(**dict.fromkeys(keywords))
+        signature.bind(**dict.fromkeys(keywords))
+    except TypeError as error:
+        call = ", ".join(f"{keyword}=..." for keyword in keywords)
+        raise TypeError(
+            f"The {role} will be called as f({call}), but its arguments are "
+            f"({', '.join(signature.parameters)}): {error}. "
+            "Make its arguments match that call, with the parameters named as in the prior."
+        ) from None
