@@ -1,0 +1,46 @@
+"""Distances between whole samples."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from skabc.distances.base import Distance
+from skabc.distances.cvm import CvM
+from skabc.distances.density_lp import DensityLp, TotalVariation
+from skabc.distances.function import FunctionDistance
+from skabc.distances.hellinger import Hellinger
+from skabc.distances.wasserstein import Wasserstein
+from skabc.validation import check_option
+
+__all__ = [
+    "CvM",
+    "DensityLp",
+    "Distance",
+    "FunctionDistance",
+    "Hellinger",
+    "TotalVariation",
+    "Wasserstein",
+    "as_distance",
+]
+
+NAMED: dict[str, Distance] = {
+    "hellinger": Hellinger(),
+    "cvm": CvM(),
+    "wasserstein": Wasserstein(),
+    "ks": CvM(p=np.inf),
+    "total_variation": TotalVariation(),
+    "l2": DensityLp(p=2),
+}
+
+
+def as_distance(distance: Any) -> Distance:
+    """A new, unfitted distance from a name, a `Distance`, or ``f(observed, simulated)``."""
+    if isinstance(distance, type):
+        raise TypeError(f"The distance is a class. Pass an instance: {distance.__name__}().")
+    if isinstance(distance, Distance):
+        return clone(distance)
+    if callable(distance):
+        return FunctionDistance(distance)
+    check_option(distance, "distance", NAMED)
+    return clone(NAMED[distance])

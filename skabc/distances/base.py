@@ -1,0 +1,140 @@
+"""What every distance shares, and the extension of a distance on the line to several columns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from skabc.validation import check_count, check_data
+
+# Returns up to the given number of data sets simulated from the model.
+Pilot = Callable[[int], list[np.ndarray]]
+
+
+class Distance(BaseEstimator, ABC):
+    """A distance from one observed sample to many simulated ones.
+
+    A sample is ``(n,)`` if it has one column, and ``(n, k)`` otherwise.
+    """
+
+    @abstractmethod
+    def fit(self, observed: np.ndarray, pilot: Pilot | None = None) -> Self:
+        """Do all the work that depends on the observed sample.
+
+        ``pilot`` is for a distance that must know what the model's samples look like. What it
+        simulates counts against the budget.
+        """
+
+    @abstractmethod
+    def measure(self, simulated: np.ndarray) -> np.ndarray:
+        """Distances ``(batch,)`` to finite samples ``(batch, m)`` or ``(batch, m, k)``."""
+
+    def __call__(self, observed: Any, simulated: Any) -> float:
+        """The distance between two samples."""
+        observed, simulated = check_data(observed), check_data(simulated)
+        if observed.shape[1:] != simulated.shape[1:]:
+            raise ValueError(
+                f"The samples differ in their columns: {observed.shape} and {simulated.shape}."
+            )
+        return float(clone(self).fit(observed, lambda _: [simulated]).measure(simulated[None])[0])
+
+
+class SlicedDistance(Distance):
+    """A distance on the line. Over several columns it is a power mean across fixed directions.
+
+    Attributes
+    ----------
+    directions_ : ndarray of shape (n_projections, k), or None for one column
+    """
+
+    n_projections: int | None
+
+    @property
+    @abstractmethod
+    def _power(self) -> float:
+        """The exponent of the mean across directions. Raises if the arguments are invalid."""
+
+    @abstractmethod
+    def _fit_line(self, observed: np.ndarray, pilot: Pilot | None) -> None: ...
+
+    @abstractmethod
+    def _measure_line(self, simulated: np.ndarray) -> np.ndarray: ...
+
+    def _column_scales(self, observed: np.ndarray) -> np.ndarray:
+        return np.array([robust_scale(column) or 1.0 for column in observed.T])
+
+    def fit(self, observed: np.ndarray, pilot: Pilot | None = None) -> Self:
+        self.power_ = self._power
+        self.directions_: np.ndarray | None = None
+        size = self.n_projections
+        if size is not None:
+            size = check_count(size, "n_projections")
+        if observed.ndim == 1:
+            self._fit_line(observed, pilot)
+            return self
+        self.directions_ = directions(observed.shape[1], size) / self._column_scales(observed)
+        self.slices_ = [clone(self).fit(line) for line in self.directions_ @ observed.T]
+        return self
+
+    def measure(self, simulated: np.ndarray) -> np.ndarray:
+        if self.directions_ is None:
+            return self._measure_line(simulated)
+        rows = simulated.reshape(-1, simulated.shape[2])
+        distances = [
+            line.measure((rows @ direction).reshape(simulated.shape[:2]))
+            for line, direction in zip(self.slices_, self.directions_, strict=True)
+        ]
+        return power_mean(np.column_stack(distances), self.power_)
+
+
+def directions(n_columns: int, size: int | None) -> np.ndarray:
+    """Unit vectors ``(size, n_columns)``, evenly spread, that begin with the first axis.
+
+    The default is k(k + 1), and at most 128: twice the number that determines a covariance.
+    """
+    size = size or max(min(n_columns * (n_columns + 1), 128), n_columns)
+    if n_columns == 2:
+        angles = np.pi * np.arange(size) / size
+        return np.column_stack([np.cos(angles), np.sin(angles)]).round(15)
+    # The axes, then rotations of them. The seed is part of the distance's definition.
+    noise = np.random.default_rng(0).standard_normal((size // n_columns, n_columns, n_columns))
+    return np.vstack([np.eye(n_columns), *np.linalg.qr(noise)[0]])[:size]
+
+
+def robust_scale(sample: np.ndarray) -> float:
+    """A standard deviation that outliers do not move; 0 only for a constant sample.
+
+    It comes from the interquartile range or, where ties make that 0, from the typical deviation
+    of the other values.
+    """
+    lower, median, upper = np.quantile(sample, [0.25, 0.5, 0.75])
+    if upper > lower:
+        return float(upper - lower) / 1.349
+    deviations = np.abs(sample[sample != median] - median)
+    return float(np.quantile(deviations, 0.5, method="lower")) if len(deviations) else 0.0
+
+
+def power_mean(gaps: np.ndarray, p: float, weights: np.ndarray | None = None) -> np.ndarray:
+    """(Σ w |gap|^p)^(1/p) of each row, with equal weights by default. Overwrites ``gaps``."""
+    if weights is None:
+        weights = np.full(gaps.shape[1], 1 / gaps.shape[1])
+    if p == 2:
+        return np.sqrt(np.square(gaps, out=gaps) @ weights)
+    np.abs(gaps, out=gaps)
+    if p == 1:
+        return gaps @ weights
+    largest = gaps.max(axis=1)
+    if p == np.inf:
+        return largest
+    # Relative to the largest gap, so that a large p neither overflows nor underflows.
+    gaps /= np.where(largest > 0, largest, 1)[:, None]
+    return largest * (gaps**p @ weights) ** (1 / p)
+
+
+def count_rows(cells: np.ndarray, n_cells: int) -> np.ndarray:
+    """How often each cell occurs in each row: ``(batch, m)`` to ``(batch, n_cells)``."""
+    batch = len(cells)
+    flat = cells + np.arange(0, batch * n_cells, n_cells)[:, None]
+    return np.bincount(flat.ravel(), minlength=batch * n_cells).reshape(batch, n_cells)

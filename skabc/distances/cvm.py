@@ -1,0 +1,135 @@
+"""The Cramér-von Mises distance, and its L_p relatives on the distribution function."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from skabc.distances.base import Pilot, SlicedDistance, count_rows, power_mean, robust_scale
+from skabc.validation import check_number
+
+# Cells of the look-up table: enough that few hold an observation, few enough to stay in cache.
+_CELLS_PER_VALUE, _MAX_CELLS = 256, 2**20
+# Robust standard deviations that the table spans on each side of the median.
+_TABLE_REACH = 12
+
+
+@dataclass(repr=False, eq=False)
+class CvM(SlicedDistance):
+    """(∫ |F - G|^p dH)^(1/p), for empirical distribution functions F and G, and H of both pooled.
+
+    At a tie the integrand is the mean of its left and right limits, so that rounded data pull
+    the fit in neither direction. For p = 2 and no ties, nm/(n + m) times the squared distance is
+    the two-sample Cramér-von Mises statistic.
+
+    Parameters
+    ----------
+    p : float, default=2
+        The order, at least 1. ``numpy.inf`` gives the Kolmogorov-Smirnov distance.
+    n_projections : int, optional
+        For k columns, the number of directions to average over, after each column is divided by
+        a robust scale; k(k + 1) by default.
+
+    Examples
+    --------
+    >>> CvM(p=np.inf)([0, 1, 2, 3], [2, 3, 4, 5])
+    0.5
+    """
+
+    p: float = 2
+    _: KW_ONLY
+    n_projections: int | None = None
+
+    @property
+    def _power(self) -> float:
+        return check_number(self.p, "p", 1)
+
+    def _fit_line(self, observed: np.ndarray, pilot: Pilot | None) -> None:
+        if len(observed) == 1 and observed[0] % 1:
+            raise ValueError(
+                "With 1 sample, a distance on ranks cannot tell near from far. "
+                "Use the Wasserstein distance."
+            )
+        self.values_, self.counts_ = np.unique(observed, return_counts=True)
+        # F on each gap between observed values, from minus to plus infinity.
+        self.cdf_ = np.append(0, np.cumsum(self.counts_)) / len(observed)
+        self.table_ = _CDFTable(self.values_, self.cdf_, observed)
+
+    def _measure_line(self, simulated: np.ndarray) -> np.ndarray:
+        ordered = np.sort(simulated, axis=1)
+        flat = ordered.ravel()
+        if self.power_ == 2 and not (flat[1:] == flat[:-1]).any():
+            cdf = self.table_.look_up(flat)
+            if cdf is not None:
+                return self._squared_without_ties(cdf.reshape(ordered.shape))
+        return self._any_order(ordered)
+
+    def _squared_without_ties(self, cdf: np.ndarray) -> np.ndarray:
+        """The distance for p = 2 from F at the simulated values alone, if none of those is tied.
+
+        F - G starts and ends at 0, so the jumps of its cube sum to 0. That gives the sum of
+        squares over the observed points in terms of the sum over the simulated points.
+        """
+        n, m = self.counts_.sum(), cdf.shape[1]
+        cdf -= (np.arange(m) + 0.5) / m
+        cubes = np.diff(self.cdf_) ** 2 @ self.counts_
+        constant = (cubes / 6 + n / (12 * m**2) + 1 / (4 * m)) / (n + m)
+        return np.sqrt(np.vecdot(cdf, cdf) / m + constant)
+
+    def _any_order(self, ordered: np.ndarray) -> np.ndarray:
+        """The distance from F - G on both sides of every pooled point."""
+        m, n_gaps = ordered.shape[1], len(self.cdf_)
+        below = np.searchsorted(self.values_, ordered)
+        up_to = below + (self.values_.take(below, mode="clip") == ordered)
+        gaps = [
+            self.cdf_[below] - _run_starts(ordered) / m,
+            self.cdf_[up_to] - (m - _run_starts(ordered[:, ::-1])[:, ::-1]) / m,
+            self.cdf_[:-1] - count_rows(up_to, n_gaps).cumsum(axis=1)[:, :-1] / m,
+            self.cdf_[1:] - count_rows(below, n_gaps).cumsum(axis=1)[:, :-1] / m,
+        ]
+        weights = np.concatenate([np.ones(2 * m), self.counts_, self.counts_])
+        return power_mean(np.hstack(gaps), self.power_, weights / weights.sum())
+
+
+def _run_starts(ordered: np.ndarray) -> np.ndarray:
+    """For each entry of sorted rows, the position of the first entry equal to it."""
+    starts = np.zeros(ordered.shape, np.intp)
+    starts[:, 1:] = (ordered[:, 1:] != ordered[:, :-1]) * np.arange(1, ordered.shape[1])
+    return np.maximum.accumulate(starts, axis=1)
+
+
+class _CDFTable:
+    """The exact empirical distribution function, several times faster than by binary search.
+
+    F is constant on a cell of a regular grid unless an observation lies in it, so only the
+    values in those few cells need a search.
+    """
+
+    def __init__(self, values: np.ndarray, cdf: np.ndarray, observed: np.ndarray) -> None:
+        self.values, self.cdf = values, cdf
+        centre, reach = np.median(observed), _TABLE_REACH * robust_scale(observed)
+        self.low, self.high = max(values[0], centre - reach), min(values[-1], centre + reach)
+        # A margin, so that the cells which take everything beyond the table are empty.
+        margin = (self.high - self.low) / 64 or max(abs(centre), 1.0)
+        self.low, self.high = self.low - margin, self.high + margin
+        n_cells = min(_CELLS_PER_VALUE * len(values), _MAX_CELLS)
+        self.rate = n_cells / (self.high - self.low)
+        occupied = self._cells(values)
+        self.table = cdf[np.searchsorted(occupied, np.arange(n_cells + 1))]
+        self.table[occupied] = -1
+
+    def _cells(self, values: np.ndarray) -> np.ndarray:
+        position = values.clip(self.low, self.high)
+        position -= self.low
+        position *= self.rate
+        return position.astype(np.intp)
+
+    def look_up(self, values: np.ndarray) -> np.ndarray | None:
+        """F at ``values``, or None if one of them equals an observation."""
+        cdf = self.table.take(self._cells(values), mode="clip")
+        unknown = np.flatnonzero(cdf < 0)
+        values = values[unknown]
+        below = np.searchsorted(self.values, values)
+        if (self.values.take(below, mode="clip") == values).any():
+            return None
+        cdf[unknown] = self.cdf[below]
+        return cdf

@@ -1,0 +1,47 @@
+"""A user's own function as a distance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from skabc.distances.base import Distance, Pilot
+from skabc.simulator import is_vectorized
+
+
+@dataclass(repr=False, eq=False)
+class FunctionDistance(Distance):
+    """The distance ``function(observed, simulated)``.
+
+    Parameters
+    ----------
+    function : callable
+        Returns a number that is not negative; NaN or infinity rejects the draw. If it is marked
+        `skabc.vectorized`, ``simulated`` is a batch and it returns one number for each.
+    """
+
+    function: Callable[[np.ndarray, np.ndarray], Any]
+
+    def fit(self, observed: np.ndarray, pilot: Pilot | None = None) -> Self:
+        self.observed_ = observed
+        return self
+
+    def measure(self, simulated: np.ndarray) -> np.ndarray:
+        # Copies, since the function may sort or shift its arguments in place.
+        if is_vectorized(self.function):
+            output = self.function(self.observed_.copy(), simulated.copy())
+        else:
+            output = [self.function(self.observed_.copy(), sample) for sample in simulated.copy()]
+        distances = np.asarray(output)
+        if distances.size != len(simulated) or distances.dtype.kind not in "fiub":
+            raise ValueError(
+                "The distance must return one number for each data set; for "
+                f"{len(simulated)} it gave {distances.dtype} of shape {distances.shape}."
+            )
+        if (distances < 0).any():
+            raise ValueError(
+                f"The distance returned {np.nanmin(distances):g}. It must not be negative: "
+                "take an absolute value or a norm."
+            )
+        return distances.astype(float).ravel()

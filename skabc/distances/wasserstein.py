@@ -1,0 +1,113 @@
+"""The Wasserstein distance."""
+
+import functools
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
+
+import numpy as np
+
+from skabc.distances.base import Pilot, SlicedDistance, power_mean
+from skabc.validation import check_number, check_option
+
+# "auto" solves exactly up to this many rows: about half a millisecond a data set.
+_AUTO_EXACT_ROWS = 100
+# The cost matrix and the solver take about 50 bytes for each pair of rows.
+_MAX_EXACT_ROWS = 5000
+
+
+@dataclass(repr=False, eq=False)
+class Wasserstein(SlicedDistance):
+    """W_p = (∫ |F⁻¹(u) - G⁻¹(u)|^p du)^(1/p), in the units of the data.
+
+    Parameters
+    ----------
+    p : float, default=1
+        The order, at least 1.
+    method : {"auto", "exact", "sliced"}, default="auto"
+        For several columns: optimal transport under the Euclidean distance, solved by POT, or
+        the power mean of W_p over directions. "auto" is exact up to 100 rows.
+    n_projections : int, optional
+        The number of directions of the sliced distance; k(k + 1) for k columns by default.
+
+    Attributes
+    ----------
+    method_ : {"exact", "sliced"}
+
+    References
+    ----------
+    Bernton, Jacob, Gerber and Robert (2019), JRSS B 81, 235-269.
+
+    Examples
+    --------
+    >>> Wasserstein()([0, 1, 2], [2, 3, 4])
+    2.0
+    """
+
+    p: float = 1
+    _: KW_ONLY
+    method: str = "auto"
+    n_projections: int | None = None
+
+    @property
+    def _power(self) -> float:
+        return check_number(self.p, "p", 1)
+
+    def _column_scales(self, observed: np.ndarray) -> np.ndarray:
+        return np.ones(observed.shape[1])
+
+    def fit(self, observed: np.ndarray, pilot: Pilot | None = None) -> Self:
+        check_option(self.method, "method", ("auto", "exact", "sliced"))
+        small = len(observed) <= _AUTO_EXACT_ROWS and self._power < np.inf
+        exact = observed.ndim == 1 or self.method == "exact" or (self.method == "auto" and small)
+        self.method_ = "exact" if exact else "sliced"
+        if observed.ndim == 1 or not exact:
+            return super().fit(observed, pilot)
+        if self._power == np.inf or len(observed) > _MAX_EXACT_ROWS:
+            raise ValueError(
+                f"Exact transport on several columns needs a finite p and at most "
+                f"{_MAX_EXACT_ROWS:,} rows; got p={self.p} and {len(observed):,} rows. "
+                "Use method='sliced'."
+            )
+        self.observed_ = observed
+        return self
+
+    def measure(self, simulated: np.ndarray) -> np.ndarray:
+        if simulated.ndim == 2 or self.method_ == "sliced":
+            return super().measure(simulated)
+        return np.array([_transport(self.observed_, sample, self.p) for sample in simulated])
+
+    def _fit_line(self, observed: np.ndarray, pilot: Pilot | None) -> None:
+        self.observed_ = np.sort(observed)
+
+    def _measure_line(self, simulated: np.ndarray) -> np.ndarray:
+        ordered = np.sort(simulated, axis=1)
+        if ordered.shape[1] == len(self.observed_):
+            ordered -= self.observed_
+            return power_mean(ordered, self.power_)
+        ours, theirs, lengths = _quantile_steps(len(self.observed_), ordered.shape[1])
+        return power_mean(ordered[:, theirs] - self.observed_[ours], self.power_, lengths)
+
+
+@functools.lru_cache(maxsize=32)
+def _quantile_steps(n: int, m: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The intervals of (0, 1) where both quantile functions are flat: two ranks and a length."""
+    starts = np.union1d(np.arange(n) * m, np.arange(m) * n)
+    return starts // m, starts // n, np.diff(starts, append=n * m) / (n * m)
+
+
+def _transport(observed: np.ndarray, simulated: np.ndarray, p: float) -> float:
+    """Exact W_p, or NaN if the problem cannot be solved."""
+    import ot
+    from scipy.spatial.distance import cdist
+
+    lengths = cdist(observed, simulated)
+    longest = lengths.max()
+    if not 0 < longest < np.inf:
+        return 0.0 if longest == 0 else np.nan
+    # The solver's thresholds are absolute, so it gets costs of order one.
+    costs = (lengths / longest) ** p
+    n, m = costs.shape
+    cost, log = ot.emd2(
+        np.full(n, 1 / n), np.full(m, 1 / m), costs, numItermax=100_000 + 100 * n * m, log=True
+    )
+    return longest * max(cost, 0.0) ** (1 / p) if log["result_code"] == 1 else np.nan
