@@ -1,0 +1,25 @@
+"""Telling a sample's separate modes apart."""
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from skabc.samplers.mixture import fit_mixture
+
+# Two components belong to one mode unless their means are further apart than this, in sds of
+# their mean covariance. The halves of a normal are 2.6 apart, and those of a uniform 3.5.
+_SEPARATION = 5.0
+
+
+def label_modes(points: np.ndarray) -> np.ndarray:
+    """Number the points ``(n, d)`` by their mode: the groups that a valley divides."""
+    if len(points) < 2 or not np.ptp(points, axis=0).all():
+        return np.zeros(len(points), int)
+    # Unweighted, so that a light mode gets its component. The seed only starts the EM.
+    mixture = fit_mixture(points, np.full(len(points), 1 / len(points)), np.random.default_rng(0))
+    scale = points.std(axis=0)
+    roots, means = mixture.roots / scale[:, None], mixture.means / scale
+    covariances = roots @ roots.mT
+    gaps = means[:, None] - means
+    solved = np.linalg.solve((covariances[:, None] + covariances) / 2, gaps[..., None])[..., 0]
+    _, modes = connected_components(np.vecdot(gaps, solved) < _SEPARATION**2)
+    return modes[mixture.log_terms(points).argmax(axis=0)]

@@ -1,0 +1,161 @@
+"""The draws of all rounds, as one importance sample."""
+
+import numpy as np
+
+from skabc.prior import Prior
+from skabc.samplers.base import Measure, Particles
+from skabc.samplers.mixture import Mixture
+from skabc.weights import normalise
+
+# Distances within this factor of each other differ by rounding alone, and count as tied.
+TIE = 1 + 1e-10
+
+
+class Fold:
+    """The closest draws of several rounds, in order of distance.
+
+    A draw's weight is prior(θ) / Σ_r N_r q_r(θ), where round r made N_r draws from q_r, counting
+    those that fell outside the support.
+
+    References
+    ----------
+    Cornuet, Marin, Mira and Robert (2012), Scandinavian Journal of Statistics 39, 798-812.
+    """
+
+    def __init__(self, prior: Prior) -> None:
+        self.prior = prior
+        self.n_spent = self.n_from_prior = 0
+        self.proposals: Mixture | None = None
+        self.points, self.outputs = np.empty((0, prior.dim)), np.empty((0, 1))
+        self.log_prior, self.log_proposal = np.empty(0), np.empty(0)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @property
+    def distances(self) -> np.ndarray:
+        return self.outputs[:, 0]
+
+    @property
+    def log_weights(self) -> np.ndarray:
+        return self.log_prior - self.log_proposal
+
+    def count_proposal(self, proposal: Mixture | None, n_drawn: int) -> None:
+        """Allow for a new round in the weights of the draws already here."""
+        if proposal is None:
+            self.n_from_prior += n_drawn
+            log_density = self.log_prior
+        else:
+            earlier = [(1.0, self.proposals)] if self.proposals else []
+            self.proposals = Mixture.join([*earlier, (n_drawn, proposal)])
+            log_density = proposal.log_density(self.points)
+        self.log_proposal = np.logaddexp(self.log_proposal, np.log(n_drawn) + log_density)
+
+    def insert(self, points: np.ndarray, outputs: np.ndarray) -> None:
+        """Add draws of a round that has been counted."""
+        log_prior = self.prior.log_density(points)
+        log_proposal = log_prior + (np.log(self.n_from_prior) if self.n_from_prior else -np.inf)
+        if self.proposals:
+            log_proposal = np.logaddexp(log_proposal, self.proposals.log_density(points))
+        self.outputs = np.concatenate([self.outputs, outputs]) if len(self) else outputs
+        self.points = np.concatenate([self.points, points])
+        self.log_prior = np.concatenate([self.log_prior, log_prior])
+        self.log_proposal = np.concatenate([self.log_proposal, log_proposal])
+        order = np.argsort(self.distances, kind="stable")
+        # Far enough into a tail the prior's density underflows, and the draw has no weight.
+        self.select(order[np.isfinite(self.log_prior[order])])
+
+    def select(self, rows: np.ndarray) -> None:
+        """Keep these draws, in this order."""
+        self.points, self.outputs = self.points.take(rows, 0), self.outputs.take(rows, 0)
+        self.log_prior, self.log_proposal = self.log_prior[rows], self.log_proposal[rows]
+
+
+class Pool:
+    """Folds that take the rounds in turn.
+
+    A proposal fitted to some draws is too dense at those very draws. Were it part of their
+    weights, the tails would lose mass: 4 to 12% of the variance of a normal posterior. So a
+    round's proposal is fitted to one fold, and its draws and density go to the other.
+
+    The pool holds every draw within `cutoff`, so its closest draws, if they split no tie, are a
+    sample of the ABC posterior at a lower tolerance.
+    """
+
+    def __init__(self, prior: Prior, measure: Measure, floor: float, n_folds: int) -> None:
+        self.prior, self.measure = prior, measure
+        self.floor = floor  # the tolerance below which nothing is gained
+        self.cutoff = np.inf
+        self.folds = [Fold(prior) for _ in range(n_folds)]  # The first takes the next round.
+        self.history: list[dict[str, float]] = []
+
+    def __len__(self) -> int:
+        return sum(map(len, self.folds))
+
+    @property
+    def n_spent(self) -> int:
+        return sum(fold.n_spent for fold in self.folds)
+
+    def add_round(
+        self, proposal: Mixture | None, size: int, capacity: int, rng: np.random.Generator
+    ) -> None:
+        """Simulate ``size`` draws of a proposal (None: the prior), and keep about ``capacity``."""
+        points, n_drawn = self.prior.draw_inside(size, rng, proposal.draw if proposal else None)
+        outputs = self.measure(points).reshape(size, -1)
+        self._lower_cutoff(outputs[:, 0], capacity)
+        fold = self.folds.pop(0)
+        self.folds.append(fold)
+        fold.n_spent += size
+        fold.count_proposal(proposal, n_drawn)
+        close = np.flatnonzero(outputs[:, 0] <= self.cutoff)
+        if len(close):
+            fold.insert(points.take(close, 0), outputs.take(close, 0))
+
+    def _lower_cutoff(self, distances: np.ndarray, capacity: int) -> None:
+        distances = distances[distances <= self.cutoff]
+        if self.cutoff == np.inf and len(distances):
+            # A bounded distance gives all hopeless draws its maximum. To accept that tie would
+            # be to return the prior.
+            self.cutoff = max(distances.max() / TIE, self.floor * TIE)
+        distances = np.concatenate([distances, *(fold.distances for fold in self.folds)])
+        if len(distances) > capacity:
+            last = np.partition(distances, capacity)[capacity]
+            self.cutoff = min(self.cutoff, max(last, self.floor) * TIE)
+        for fold in self.folds:
+            fold.select(np.flatnonzero(fold.distances <= self.cutoff))
+
+    def best(self, n_particles: int) -> tuple[Particles, float]:
+        """The posterior at the tolerance of `choose_level`, and the ESS at the lowest tolerance."""
+        folds = [fold for fold in self.folds if len(fold)]
+        outputs = np.concatenate([fold.outputs for fold in folds])
+        order = np.argsort(outputs[:, 0], kind="stable")
+        log_weights = np.concatenate([f.log_weights + np.log(f.n_spent) for f in folds])[order]
+        weights = normalise(log_weights)
+        distances = np.append(np.maximum(outputs[order, 0], self.floor), np.inf)
+        ends = np.flatnonzero(distances[1:] > distances[:-1] * TIE)
+        masses = np.cumsum(weights)[ends]
+        # Just above the true ratio, so that n equal weights reach an effective size of n.
+        sizes = TIE * masses**2 / (np.cumsum(weights**2)[ends] + 1e-300)
+        last = ends[choose_level(sizes, masses, n_particles)]
+        particles = Particles(
+            np.concatenate([fold.points for fold in folds]).take(order[: last + 1], 0),
+            normalise(log_weights[: last + 1]),
+            outputs.take(order[: last + 1], 0),
+            tolerance=float(distances[last]),
+            history=self.history,
+        )
+        return particles, float(sizes[0])
+
+
+# Halving the effective size should halve the accepted mass. It is worth it if the mass falls by
+# this factor, as it does where a broad region that fits tolerably drops out.
+_MASS_GAIN = 10.0
+
+
+def choose_level(sizes: np.ndarray, masses: np.ndarray, target: float) -> int:
+    """The lowest tolerance with the target effective size, or with half if that is far lower.
+
+    ``sizes`` and ``masses`` are for rising tolerances. If none is enough, the best will do.
+    """
+    half, full = (int(np.argmax(sizes >= min(ess, sizes.max()))) for ess in (target / 2, target))
+    return half if masses[full] > _MASS_GAIN * masses[half] else full

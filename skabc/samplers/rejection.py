@@ -1,0 +1,24 @@
+"""Rejection ABC."""
+
+import numpy as np
+
+from skabc.prior import Prior
+from skabc.samplers.base import Measure, Particles
+from skabc.samplers.mixture import Mixture
+from skabc.samplers.pool import Pool
+from skabc.samplers.rounds import run_rounds
+
+
+def rejection(
+    prior: Prior,
+    measure: Measure,
+    *,
+    n_simulations: int,
+    n_particles: int,
+    tolerance: float | None,
+    rng: np.random.Generator,
+    start: Mixture | None = None,
+) -> Particles:
+    """Draw from the prior, and keep the closest draws. See `Sampler`."""
+    pool = Pool(prior, measure, tolerance or 0.0, n_folds=1)
+    return run_rounds(pool, lambda pool, progress: None, n_simulations, n_particles, rng)
