@@ -1,0 +1,244 @@
+"""Approximate Bayesian computation on a distance between whole samples."""
+
+import functools
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skabc.distances import CvM, Distance, Hellinger, Wasserstein, as_distance
+from skabc.estimators.base import SimulatingEstimator
+from skabc.prior import Prior
+from skabc.samplers import SAMPLERS, Particles
+from skabc.samplers.base import Measure
+from skabc.samplers.mixture import Mixture
+from skabc.samplers.pool import TIE
+from skabc.samplers.settling import is_settled
+from skabc.simulation import Simulation
+from skabc.validation import check_count, check_number, check_option
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class BaseABC(SimulatingEstimator):
+    """The base of the ABC estimators. `DistanceABC` documents its arguments and attributes."""
+
+    n_particles: int = 1024
+    tolerance: float | None = None
+    sampler: str = "smc"
+
+    @abstractmethod
+    def _distance(self) -> Distance:
+        """A new, unfitted distance."""
+
+    def _fit(
+        self, observed: np.ndarray, prior: Prior, rng: np.random.Generator, cautions: list[str]
+    ) -> dict[str, Any]:
+        check_count(self.n_particles, "n_particles", 2)
+        check_option(self.sampler, "sampler", SAMPLERS)
+        if self.tolerance is not None:
+            check_number(self.tolerance, "tolerance", 0)
+        with self._simulation(observed, prior, rng, self._budget()) as simulation:
+            particles, results = self._infer(observed, simulation, rng, cautions)
+        return {
+            **results,
+            **self._simulation_results(simulation),
+            **self._posterior_results(particles, prior, rng),
+            "tolerance_": particles.tolerance,
+        }
+
+    def _infer(
+        self,
+        observed: np.ndarray,
+        simulation: Simulation,
+        rng: np.random.Generator,
+        cautions: list[str],
+    ) -> tuple[Particles, dict[str, Any]]:
+        """The posterior's draws, and any further fitted attributes."""
+        distance = self._distance().fit(observed, simulation.pilot)
+        measure = functools.partial(simulation.run, statistic=distance.measure)
+        particles = self._run_sampler(measure, simulation, rng)
+        cautions += self._cautions(particles, simulation)
+        return particles, {"distance_": distance}
+
+    def _run_sampler(
+        self,
+        measure: Measure,
+        simulation: Simulation,
+        rng: np.random.Generator,
+        start: Mixture | None = None,
+    ) -> Particles:
+        """Spend the rest of the budget. The history counts the simulations before it too."""
+        n_before = simulation.n_spent
+        particles = SAMPLERS[self.sampler](
+            simulation.prior,
+            measure,
+            n_simulations=simulation.remaining,
+            n_particles=int(self.n_particles),
+            tolerance=self.tolerance,
+            rng=rng,
+            start=start,
+        )
+        for row in particles.history:
+            row["n_simulations"] += n_before
+        return particles
+
+    def _cautions(self, particles: Particles, simulation: Simulation) -> list[str]:
+        spent = f"in {simulation.n_spent:,} simulations"
+        remedy = "Raise n_simulations, or narrow the prior."
+        if self.sampler == "rejection":
+            remedy = "Use sampler='smc', raise n_simulations, or narrow the prior."
+        cautions = []
+        if self.tolerance is not None and particles.tolerance > self.tolerance * TIE:
+            cautions.append(
+                f"tolerance={self.tolerance:g} was not reached {spent}; the posterior is for "
+                f"{particles.tolerance:.4g}. Raise n_simulations or the tolerance."
+            )
+        ess = particles.ess
+        if ess * TIE < self.n_particles / 2:
+            cautions.append(
+                f"The effective sample size reached only {ess:,.0f} of n_particles="
+                f"{self.n_particles} {spent}, so the posterior is imprecise. {remedy}"
+            )
+        if self.tolerance is None and not is_settled(particles):
+            cautions.append(
+                f"The posterior has not settled {spent}: it still moves or narrows as the "
+                f"tolerance falls. {remedy}"
+            )
+        return cautions
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class DistanceABC(BaseABC):
+    """ABC on any distance between the observed and a simulated sample.
+
+    The posterior is proportional to prior(θ) P(distance ≤ tolerance | θ).
+
+    Parameters
+    ----------
+    simulator : callable
+        ``simulator(**parameters, size=n, rng=rng)``, a function marked `skabc.vectorized`, or a
+        model from `skabc.models`.
+    prior : dict or Prior, optional
+        SciPy distributions by parameter name. A built-in model brings a default.
+    distance : str, Distance or callable, default="hellinger"
+        "hellinger", "cvm", "wasserstein", "ks", "total_variation" or "l2"; an object from
+        `skabc.distances`; or ``f(observed, simulated)``.
+    n_simulations : int, default=500_000
+        A hard cap on the data sets simulated.
+    n_particles : int, default=1024
+        The effective sample size to aim for. The sampler settles for half of it where that buys
+        a much lower tolerance.
+    tolerance : float, optional
+        Stop once this is reached. By default the whole budget goes to lowering it.
+    sampler : {"smc", "rejection", "mcmc"}, default="smc"
+    n_jobs : int, optional
+        Worker processes, through joblib; -1 for all cores. The draws do not depend on it.
+    random_state : int or numpy.random.Generator, optional
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar; "auto" shows it once a fit has lasted two seconds.
+
+    Attributes
+    ----------
+    posterior_ : Posterior
+    params_ : pandas.Series
+        The posterior means.
+    tolerance_ : float
+    n_simulations_, n_failed_ : int
+        Data sets simulated, and how many of those were empty or not finite.
+    history_ : pandas.DataFrame
+        For each round: simulations so far, and the tolerance, effective sample size and means
+        had the fit stopped there.
+    warnings_ : list of str
+        The text of each ``ConvergenceWarning`` that the fit gave.
+    distance_ : Distance
+    prior_ : Prior
+    observed_ : ndarray
+
+    Examples
+    --------
+    >>> from skabc.models import Normal
+    >>> y = np.random.default_rng(0).normal(10, 2, 200)
+    >>> estimator = DistanceABC(Normal(), distance="cvm", random_state=0).fit(y)
+    >>> estimator.params_.round().to_dict()
+    {'mu': 10.0, 'sigma': 2.0}
+    """
+
+    distance: Any = "hellinger"
+
+    def _distance(self) -> Distance:
+        return as_distance(self.distance)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class HellingerABC(BaseABC):
+    """ABC on the Hellinger distance between density estimates: efficient, and robust.
+
+    Parameters
+    ----------
+    simulator, prior, n_simulations, n_particles, tolerance, sampler, n_jobs, random_state, verbose
+        As for `DistanceABC`, which also lists the attributes.
+    bandwidth : float, optional
+        The kernel's standard deviation, in the units of the data. By default it is chosen from
+        them; see `skabc.distances.Hellinger`.
+
+    References
+    ----------
+    Frazier (2020), "Robust and Efficient ABC".
+    """
+
+    bandwidth: float | None = None
+
+    def _distance(self) -> Distance:
+        return Hellinger(self.bandwidth)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CvMABC(BaseABC):
+    """ABC on the Cramér-von Mises distance between distribution functions: robust, no bandwidth.
+
+    Parameters
+    ----------
+    simulator, prior, n_simulations, n_particles, tolerance, sampler, n_jobs, random_state, verbose
+        As for `DistanceABC`, which also lists the attributes.
+    p : float, default=2
+        The order of the norm; ``numpy.inf`` gives the Kolmogorov-Smirnov distance.
+    n_projections : int, optional
+        For several columns, the directions to average over; see `skabc.distances.CvM`.
+
+    References
+    ----------
+    Frazier (2020), "Robust and Efficient ABC".
+    """
+
+    p: float = 2
+    n_projections: int | None = None
+
+    def _distance(self) -> Distance:
+        return CvM(self.p, n_projections=self.n_projections)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class WassersteinABC(BaseABC):
+    """ABC on the Wasserstein distance. It is the fastest, but outliers move it.
+
+    Parameters
+    ----------
+    simulator, prior, n_simulations, n_particles, tolerance, sampler, n_jobs, random_state, verbose
+        As for `DistanceABC`, which also lists the attributes.
+    p : float, default=1
+        The order of the distance.
+    method : {"auto", "exact", "sliced"}, default="auto"
+        For several columns; see `skabc.distances.Wasserstein`. ``distance_.method_`` says which
+        ran.
+
+    References
+    ----------
+    Bernton, Jacob, Gerber and Robert (2019), JRSS B 81, 235-269.
+    """
+
+    p: float = 1
+    method: str = "auto"
+
+    def _distance(self) -> Distance:
+        return Wasserstein(self.p, method=self.method)

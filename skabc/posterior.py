@@ -1,0 +1,201 @@
+"""The result of a fit: draws from a posterior, and what users read off them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from skabc import plot
+from skabc.chains import chain_ess, split_r_hat
+from skabc.validation import check_level, check_rng
+from skabc.weights import effective_size, resample
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Resampling to at least this many draws adds next to no Monte Carlo error.
+_MIN_RESAMPLED = 4000
+
+
+class Posterior:
+    """Draws from a posterior distribution.
+
+    Parameters
+    ----------
+    particles : array of shape (n_draws, n_parameters)
+    weights : array of shape (n_draws,), optional
+        Equal by default. They need not sum to one.
+    names : sequence of str, optional
+    bounds : array of shape (n_parameters, 2), optional
+        The support of each parameter, for plots.
+    discrete : array of bool, optional
+    n_chains : int, optional
+        Given if the draws are Markov chains of equal length, one after another.
+    random_state : int or numpy.random.Generator, optional
+        Seeds the resampling that gives `samples`.
+
+    Attributes
+    ----------
+    names : list of str
+    particles, weights : ndarray
+        The weighted draws, which all the statistics use. The weights sum to one.
+    samples : ndarray of shape (n_draws, n_parameters)
+        Equally weighted draws; ``posterior["mu"]`` gives one parameter's.
+    ess : float
+        The effective sample size: Kish's for weighted draws, and for chains the least over the
+        parameters.
+    r_hat : pandas.Series or None
+        Split R-hat, for chains.
+
+    Examples
+    --------
+    >>> posterior = Posterior([[0.0], [1.0]], weights=[1, 3], names=["mu"])
+    >>> posterior.mean().to_dict(), float(posterior["mu"].mean())
+    ({'mu': 0.75}, 0.75)
+    """
+
+    def __init__(
+        self,
+        particles: ArrayLike,
+        weights: ArrayLike | None = None,
+        names: Sequence[str] | None = None,
+        *,
+        bounds: ArrayLike | None = None,
+        discrete: ArrayLike | None = None,
+        n_chains: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.particles = np.array(particles, float)
+        if self.particles.ndim != 2 or not self.particles.size:
+            raise ValueError(f"particles must be (draws, parameters); got {self.particles.shape}.")
+        n_draws, dim = self.particles.shape
+        weights = np.ones(n_draws) if weights is None else np.asarray(weights, float)
+        if weights.shape != (n_draws,) or (weights < 0).any() or not 0 < weights.sum() < np.inf:
+            raise ValueError(f"weights must be {n_draws} finite numbers ≥ 0, not all of them 0.")
+        self.weights = weights / weights.sum()
+        self.names = [f"x{j}" for j in range(dim)] if names is None else list(names)
+        if len(self.names) != dim:
+            raise ValueError(f"Got {len(self.names)} names for {dim} parameters.")
+        self.bounds = np.full((dim, 2), (-np.inf, np.inf) if bounds is None else bounds, float)
+        self.discrete = np.full(dim, False if discrete is None else discrete, bool)
+        self.n_chains = n_chains
+        self.samples = self.particles
+        if not np.allclose(weights, weights[0], rtol=1e-9, atol=0):
+            rows = resample(self.weights, max(n_draws, _MIN_RESAMPLED), check_rng(random_state))
+            self.samples = self.particles[rows]
+        self.r_hat = None
+        if n_chains is None:
+            self.ess = effective_size(self.weights)
+            errors = np.sqrt(self.weights**2 @ (self.particles - self.mean().to_numpy()) ** 2)
+        else:
+            chains = self.particles.reshape(n_chains, -1, dim)
+            sizes = chain_ess(chains)
+            self.ess, self.r_hat = float(sizes.min()), self._series(split_r_hat(chains), "r_hat")
+            errors = self.std().to_numpy() / np.sqrt(sizes)
+        self._errors = errors
+
+    def _series(self, values: np.ndarray, name: str) -> pd.Series:
+        return pd.Series(values, index=self.names, name=name)
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        """The columns of each named parameter, laid out in that parameter's shape."""
+        groups: dict[str, list[int]] = {}
+        shapes = {}
+        for column, name in enumerate(self.names):
+            entry = re.fullmatch(r"(.+)\[(\d+(?:,\d+)*)\]", name)
+            base = entry[1] if entry else name
+            groups.setdefault(base, []).append(column)
+            shapes[base] = [int(i) + 1 for i in entry[2].split(",")] if entry else []
+        whole = {k: v for k, v in groups.items() if len(v) == np.prod(shapes[k])}
+        parts = {self.names[j]: np.array(j) for k in groups if k not in whole for j in groups[k]}
+        return {name: np.reshape(columns, shapes[name]) for name, columns in whole.items()} | parts
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """Equally weighted draws of a parameter, or of an entry such as ``"beta[0]"``."""
+        columns = self.names.index(name) if name in self.names else self._columns().get(name)
+        if columns is None:
+            raise KeyError(f"No parameter {name!r}; the posterior has {self.names}.")
+        return self.samples.take(columns, axis=1)
+
+    def mean(self) -> pd.Series:
+        """The posterior mean of each parameter."""
+        return self._series(self.weights @ self.particles, "mean")
+
+    def std(self) -> pd.Series:
+        """The posterior standard deviation of each parameter."""
+        deviations = self.particles - self.weights @ self.particles
+        return self._series(np.sqrt(self.weights @ deviations**2), "sd")
+
+    def quantile(self, q: ArrayLike) -> pd.Series | pd.DataFrame:
+        """Quantiles: a Series for one ``q``, and for several a DataFrame with a row for each."""
+        levels = np.asarray(q, float)
+        values = np.quantile(
+            self.particles, levels, axis=0, weights=self.weights, method="inverted_cdf"
+        )
+        if levels.ndim == 0:
+            return pd.Series(values, index=self.names, name=float(levels))
+        return pd.DataFrame(values, index=levels, columns=self.names)
+
+    def interval(self, level: float = 0.95) -> pd.DataFrame:
+        """Central credible intervals: a row a parameter, and the columns lower and upper."""
+        tail = (1 - check_level(level)) / 2
+        return self.quantile([tail, 1 - tail]).T.set_axis(["lower", "upper"], axis=1)
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Mean, sd, credible interval and Monte Carlo error of the mean; for chains, R-hat."""
+        parts = [self.mean(), self.std(), self.interval(level), self._series(self._errors, "mcse")]
+        return pd.concat([*parts, self.r_hat], axis=1)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The equally weighted draws, with a column for each parameter."""
+        return pd.DataFrame(self.samples, columns=self.names, copy=True)
+
+    def to_arviz(self) -> Any:
+        """The equally weighted draws as ArviZ data. Needs the ``arviz`` extra.
+
+        ArviZ cannot know that resampled draws repeat, so quote `ess` rather than its figure.
+        """
+        import arviz
+
+        chains = self.samples.reshape(self.n_chains or 1, -1, len(self.names))
+        draws = {name: chains.take(columns, axis=2) for name, columns in self._columns().items()}
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=draws)
+        return arviz.from_dict({"posterior": draws})
+
+    def plot(
+        self,
+        names: Sequence[str] | None = None,
+        *,
+        truth: Mapping[str, float] | None = None,
+        ax: Any = None,
+    ) -> "Figure":
+        """Draw each marginal, and the draws of each pair. See `skabc.plot.pairs`."""
+        return plot.pairs(self, names, truth=truth, ax=ax)
+
+    def _title(self) -> str:
+        return f"Posterior: effective sample size {self.ess:,.0f}, 95% intervals"
+
+    def __repr__(self) -> str:
+        return f"{self._title()}\n{format_table(self.summary()).to_string()}"
+
+    def _repr_html_(self) -> str:
+        # MathJax would read a dollar sign in a name as the start of a formula.
+        table = format_table(self.summary()).to_html(classes="tex2jax_ignore mathjax_ignore")
+        return f"<p>{self._title()}</p>\n{table}"
+
+
+def format_table(table: pd.DataFrame) -> pd.DataFrame:
+    """Numbers as text, each row to the third digit of its second column: an sd or an error."""
+
+    def format_row(row: pd.Series) -> pd.Series:
+        spread = row.iloc[1]
+        decimals = max(2 - int(np.floor(np.log10(spread))), 0) if 0 < spread < np.inf else 3
+        spec = f".{decimals}f" if decimals <= 8 else ".4g"
+        text = [f"{x:.3f}" if name == "r_hat" else f"{x:{spec}}" for name, x in row.items()]
+        return pd.Series(text, index=row.index)
+
+    return table.apply(format_row, axis=1)

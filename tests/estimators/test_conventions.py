@@ -1,0 +1,54 @@
+"""scikit-learn's estimator checks, on every estimator that skabc exports."""
+
+import dataclasses
+
+import pytest
+from scipy import stats
+from sklearn.utils.estimator_checks import check_estimator
+
+import skabc
+from skabc.estimators.base import SimulatingEstimator
+
+# The checks' data lie near 0 or near 100.
+PRIOR = {"mu": stats.Mixture([stats.Normal(mu=0.0, sigma=3.0), stats.Normal(mu=100.0, sigma=3.0)])}
+SMALL = {"n_simulations": 120, "n_particles": 10}
+
+
+class Checkable:
+    """The checks pass a y to everything, and data of any width."""
+
+    def fit(self, X=None, y=None):
+        return super().fit(X)
+
+    def score(self, X=None, y=None):
+        return super().score(X)
+
+    def _simulation(self, observed, *arguments):
+        @skabc.vectorized
+        def simulate(mu, size, rng):
+            return mu[..., None] + 3 * rng.standard_normal((*size, observed[0].size))
+
+        simulation = super()._simulation(observed, *arguments)
+        simulation.simulator = dataclasses.replace(simulation.simulator, function=simulate)
+        return simulation
+
+
+def unused(mu, size, rng):
+    raise AssertionError
+
+
+KINDS = {
+    name: type(name, (Checkable, kind), {"__module__": __name__})
+    for name, kind in vars(skabc).items()
+    if isinstance(kind, type) and issubclass(kind, SimulatingEstimator)
+}
+globals().update(KINDS)  # for pickle
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", KINDS)
+def test_estimator_checks(name):
+    estimator = KINDS[name](unused, PRIOR)
+    estimator.set_params(**{k: v for k, v in SMALL.items() if k in estimator.get_params()})
+    expected = {"check_fit1d": "A vector is a sample of one column."}
+    check_estimator(estimator, expected_failed_checks=expected, on_skip=None)

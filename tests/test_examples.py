@@ -1,0 +1,16 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
+
+
+@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.stem)
+def test_example_runs_anywhere_and_saves_what_it_says(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script), run_name="__main__")
+    lines = capsys.readouterr().out.splitlines()
+    saved = {line.removeprefix("Saved ") for line in lines if line.startswith("Saved ")}
+    assert len(lines) > len(saved)
+    assert {path.name for path in tmp_path.iterdir()} == saved
