@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from skabc.prior import Prior
+from skabc.prior import Draw, Prior
 from skabc.simulator import Parameters, Simulator, Stack, is_vectorized
 from skabc.validation import check_option, check_signature
 
@@ -126,14 +127,14 @@ class Simulation:
     def datasets(self, points: np.ndarray) -> list[np.ndarray]:
         """Simulate at each point, and return the data sets that did not fail, in order."""
         found: dict[int, np.ndarray] = {}
-        for rows, data in self._stacks(points, np.array):
+        for rows, data in self._stacks(points, _whole):
             found.update(zip(rows.tolist(), data, strict=True))
         return [found[row] for row in sorted(found)]
 
-    def pilot(self, size: int) -> list[np.ndarray]:
-        """Up to ``size`` data sets from the prior predictive, for a tenth of what is left."""
-        size = max(min(size, self.remaining // 10), 1)
-        return self.datasets(self.prior.draw_inside(size, self._rng)[0])
+    @property
+    def pilot(self) -> "Pilot":
+        """Simulations from the prior predictive, for a distance or summary that needs some."""
+        return Pilot(self, self._rng)
 
     def _stacks(
         self, points: np.ndarray, statistic: Statistic, n_pooled: int = 1
@@ -191,6 +192,35 @@ class Simulation:
         )
 
 
+@dataclass(frozen=True)
+class Pilot:
+    """Simulations at draws from the prior, or from ``draw``. They count against the budget."""
+
+    simulation: Simulation
+    rng: np.random.Generator
+    draw: Draw | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the free parameters."""
+        return self.simulation.prior.names
+
+    def __call__(self, size: int) -> list[np.ndarray]:
+        """Up to ``size`` data sets, for at most a tenth of the budget that is left."""
+        return self.simulation.datasets(self._points(size))
+
+    def pairs(self, size: int, statistic: Statistic, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """Likewise, parameter values ``(n, len(names))`` and their statistics ``(n, width)``."""
+        points = self._points(size)
+        statistics = self.simulation.run(points, statistic, (width,))
+        kept = ~np.isnan(statistics[:, 0])
+        return self.simulation.prior.values(points)[kept], statistics[kept]
+
+    def _points(self, size: int) -> np.ndarray:
+        size = max(min(size, self.simulation.remaining // 10), 1)
+        return self.simulation.prior.draw_inside(size, self.rng, self.draw)[0]
+
+
 def progress_bar(total: int, verbose: bool | str, unit: str) -> tqdm:
     """A bar with the time left; under ``verbose="auto"`` it appears only if the work lasts."""
     delay = _PROGRESS_DELAY if verbose == "auto" else 0
@@ -220,12 +250,14 @@ def _evaluate(
     simulator: Simulator, statistic: Statistic, batch: _Batch, rng: np.random.Generator
 ) -> tuple[list[Stack], int]:
     """The finite statistics of a batch, and the number of its simulations that failed."""
-    stacks = [_keep_finite(*stack) for stack in simulator(batch.parameters, rng)]
+    keep = _keep_observed if simulator.allow_missing else _keep_finite
+    stacks = [keep(*stack) for stack in simulator(batch.parameters, rng)]
     stacks = [(rows, data) for rows, data in stacks if data.size]
     n_failed = _size(batch) - _count(stacks)
     if batch.n_pooled > 1:
         stacks = _pool(stacks, batch)
-    results = [_keep_finite(rows + batch.start, statistic(data)) for rows, data in stacks]
+    keep = keep if statistic is _whole else _keep_finite
+    results = [keep(rows + batch.start, statistic(data)) for rows, data in stacks]
     return results, n_failed + _count(stacks) - _count(results)
 
 
@@ -256,6 +288,16 @@ def _keep_finite(rows: np.ndarray, values: np.ndarray) -> Stack:
         return rows, values
     keep = finite.reshape(len(rows), -1).all(axis=1)
     return rows[keep], values[keep]
+
+
+def _keep_observed(rows: np.ndarray, data: np.ndarray) -> Stack:
+    keep = np.isfinite(data).reshape(len(rows), -1).any(axis=1)
+    return (rows, data) if keep.all() else (rows[keep], data[keep])
+
+
+def _whole(data: np.ndarray) -> np.ndarray:
+    """The data sets as their own statistic: a copy, since the simulator may reuse its buffer."""
+    return data.copy()
 
 
 def _run_batches(simulator: Simulator, statistic: Statistic, batches: list[_Batch]) -> _Outcome:

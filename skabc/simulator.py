@@ -65,10 +65,14 @@ def is_vectorized(function: Any) -> bool:
 
 @dataclass(frozen=True)
 class Simulator:
-    """A user's simulator, and the shape ``(n,)`` or ``(n, k)`` of the data that it models."""
+    """A user's simulator, and the shape ``(n,)`` or ``(n, k)`` of the data that it models.
+
+    With ``allow_missing``, a data set fails only if none of its values is finite.
+    """
 
     function: Callable[..., Any]
     shape: tuple[int, ...]
+    allow_missing: bool = False
 
     def __call__(self, parameters: Parameters, rng: np.random.Generator) -> list[Stack]:
         """Simulate one data set for each row of ``parameters``, stacked by length."""

@@ -86,6 +86,15 @@ def check_count(value: Any, name: str, minimum: int = 1) -> int:
     return int(value)
 
 
+def check_counts(values: Any, name: str, minimum: int) -> list[int]:
+    """Return a sequence of whole numbers as a list. One number means ``minimum`` up to that."""
+    if np.ndim(values) == 0:
+        return list(range(minimum, check_count(values, name, minimum) + 1))
+    if not len(values):
+        raise ValueError(f"{name} is empty. Give at least one.")
+    return [check_count(value, f"Each of {name}", minimum) for value in values]
+
+
 def check_number(value: Any, name: str, minimum: float) -> float:
     """Return a number that is at least ``minimum`` as a float."""
     if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= minimum:

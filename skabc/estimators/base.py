@@ -72,7 +72,11 @@ class Estimator(BaseEstimator, ABC):
         return y if X is None else X
 
     def _check_data(self, data: Any) -> np.ndarray:
-        return check_data(data)
+        return check_data(data, allow_missing=self._allows_missing())
+
+    def _allows_missing(self) -> bool:
+        """Whether NaN in the observed and simulated data means "missing"."""
+        return False
 
     def _check_prior(self) -> Prior:
         prior = self.prior
@@ -90,7 +94,7 @@ class Estimator(BaseEstimator, ABC):
     def _simulation(
         self, observed: np.ndarray, prior: Prior, rng: np.random.Generator, budget: int
     ) -> Simulation:
-        simulator = Simulator(self.simulator, observed.shape)
+        simulator = Simulator(self.simulator, observed.shape, self._allows_missing())
         return Simulation(
             simulator, prior, rng, budget=budget, n_jobs=self.n_jobs, verbose=self.verbose
         )

@@ -1,0 +1,17 @@
+"""Summary statistics: each maps a data set to a few named numbers."""
+
+from skabc.summaries.base import Summary
+from skabc.summaries.joint import JointSummary, allows_missing, as_summary
+from skabc.summaries.moments import Autocovariances, Moments
+from skabc.summaries.quantiles import Octiles, Quantiles
+
+__all__ = [
+    "Autocovariances",
+    "JointSummary",
+    "Moments",
+    "Octiles",
+    "Quantiles",
+    "Summary",
+    "allows_missing",
+    "as_summary",
+]

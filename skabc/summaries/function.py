@@ -1,0 +1,121 @@
+"""A user's own function as a summary, and the data as their own summary."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from skabc.simulator import is_vectorized
+from skabc.summaries.base import Summary, function_name
+
+
+class Identity(Summary):
+    """The data themselves, row after row."""
+
+    def fit(self, observed: np.ndarray, pilot: Any = None) -> Self:
+        self.n_rows_ = len(observed)
+        self.names_ = [f"y[{','.join(map(str, index))}]" for index in np.ndindex(observed.shape)]
+        return self
+
+    def compute(self, datasets: np.ndarray) -> np.ndarray:
+        if datasets.shape[1] != self.n_rows_:
+            raise ValueError(
+                f"A simulated data set has {datasets.shape[1]} rows and the data have "
+                f"{self.n_rows_}, so they cannot be compared value by value. Pass a summary."
+            )
+        # A copy, since the simulator may fill the same buffer again.
+        return datasets.reshape(len(datasets), -1).copy()
+
+
+@dataclass(repr=False, eq=False)
+class FunctionSummary(Summary):
+    """The summary ``function(data)``: a number, an array, or a dict or Series that names them.
+
+    If the function is marked `skabc.vectorized` it gets a batch of data sets, and returns
+    ``(batch,)``, ``(batch, f)``, or a dict of such arrays.
+    """
+
+    function: Callable[..., Any]
+
+    def fit(self, observed: np.ndarray, pilot: Any = None) -> Self:
+        _check_arguments(self.function)
+        batched = is_vectorized(self.function)
+        output = self._call(observed[None].copy() if batched else observed.copy(), "the observed")
+        name = function_name(self.function, "summary")
+        named = isinstance(output, Mapping | pd.DataFrame) or (
+            isinstance(output, pd.Series) and not batched
+        )
+        self.names_ = []
+        for key, value in output.items() if named else [(name, output)]:
+            size = _as_rows(value, 1, batched).shape[1]
+            self.names_ += [f"{key}[{j}]" for j in range(size)] if size != 1 else [str(key)]
+        return self
+
+    def compute(self, datasets: np.ndarray) -> np.ndarray:
+        # A copy, since the function may sort or shift its argument in place.
+        datasets = datasets.copy()
+        if is_vectorized(self.function):
+            return self._checked(_as_rows(self._call(datasets), len(datasets), True))
+        values = np.empty((len(datasets), len(self.names_)))
+        for row, data in enumerate(datasets):
+            values[row] = self._checked(_as_rows(self._call(data), 1, False))
+        return values
+
+    def _call(self, data: np.ndarray, which: str = "simulated") -> Any:
+        try:
+            return self.function(data)
+        except Exception as error:
+            error.add_note(
+                f"Raised by the summary on {which} data, a NumPy array of shape {data.shape}. "
+                "To reject a simulation, return NaN in place of raising."
+            )
+            raise
+
+    def _checked(self, values: np.ndarray) -> np.ndarray:
+        if values.shape[1] == len(self.names_):
+            return values
+        if values.shape[1] == 1 and np.isnan(values).all():
+            return np.full((len(values), len(self.names_)), np.nan)
+        raise ValueError(
+            f"The summary gave {len(self.names_)} numbers for the observed data and "
+            f"{values.shape[1]} for a simulated data set. It must always give as many."
+        )
+
+
+def _check_arguments(function: Callable[..., Any]) -> None:
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some built-in functions do not tell theirs.
+        return
+    try:
+        signature.bind(None)
+    except TypeError as error:
+        raise TypeError(
+            f"The summary will be called as f(data), but its arguments are "
+            f"({', '.join(signature.parameters)}): {error}. Make it take one data set."
+        ) from None
+
+
+def _as_rows(output: Any, batch: int, batched: bool) -> np.ndarray:
+    """What a function returned for ``batch`` data sets, as ``(batch, f)``."""
+    if isinstance(output, Mapping):
+        return np.hstack([_as_rows(value, batch, batched) for value in output.values()])
+    try:
+        if output is None or np.iscomplexobj(output):
+            raise TypeError("not real")
+        values = np.array(output, float)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"The summary must return real numbers; got {type(output).__name__} ({error}). "
+            "Join parts of different lengths with numpy.hstack."
+        ) from None
+    if batched and values.shape[:1] != (batch,):
+        raise ValueError(
+            f"The vectorized summary returned shape {values.shape} for {batch} data set(s); "
+            f"expected ({batch},) or ({batch}, f). Reduce over axis=1, and join statistics with "
+            "numpy.column_stack."
+        )
+    return values.reshape(batch, -1)
