@@ -23,3 +23,12 @@ class Normal(Model):
         x *= sigma
         x += mu
         return x
+
+    def log_likelihood(self, y: np.ndarray, mu: Value, sigma: Value) -> np.ndarray:
+        """The log density of a sample ``(n,)``, for numbers or for parameters ``(batch, 1)``."""
+        return log_density(np.asarray(y), mu, sigma).sum(axis=-1)
+
+
+def log_density(y: np.ndarray, mu: Value, sigma: Value) -> np.ndarray:
+    """The normal log density, without the cost of a call to SciPy."""
+    return -0.5 * ((y - mu) / sigma) ** 2 - np.log(np.sqrt(2 * np.pi) * sigma)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import stats
 
 from skabc.models.base import Model, Size, Value
+from skabc.models.normal import log_density
 from skabc.prior import Prior
 
 
@@ -39,3 +40,14 @@ class NormalMixture(Model):
         x += mu
         x += step
         return x
+
+    @np.errstate(divide="ignore")  # omega may be 0 or 1
+    def log_likelihood(
+        self, y: np.ndarray, mu: Value, omega: Value, sigma1: Value, sigma2: Value
+    ) -> np.ndarray:
+        """The log density of a sample ``(n,)``, for numbers or for parameters ``(batch, 1)``."""
+        first = np.log1p(-omega) + log_density(np.asarray(y), mu, sigma1)
+        second = np.log(omega) + log_density(np.asarray(y), -mu, sigma2)
+        # Several times as fast as np.logaddexp; the floor spares exp its slow path for underflow.
+        gap = np.minimum(np.abs(first - second), 50)
+        return (np.maximum(first, second) + np.log(1 + np.exp(-gap))).sum(axis=-1)

@@ -15,6 +15,8 @@ Likelihood = Callable[[np.ndarray], np.ndarray]
 # Proposals from the mixture cross modes and can be evaluated ahead, all in one batch. After this
 # many comes a random-walk step, which frees a chain from a tail that the mixture misses.
 _INDEPENDENT_STEPS = 15
+# Some random-walk steps are short, for a ridge or a spike far narrower than the mixture.
+_SHORT_SHARE, _SHORT_VARIANCE = 0.3, 0.02
 # Draws stored; longer runs are thinned to between half this and this.
 _MAX_DRAWS = 32_768
 # Proposals for each evaluation after which the chains give up: nearly all leave the support.
@@ -35,6 +37,7 @@ def run_chains(
     proposal: Mixture,
     n_evaluations: int,
     rng: np.random.Generator,
+    n_independent: int = _INDEPENDENT_STEPS,
 ) -> States:
     """Move a chain from each start, and return the states visited, as ``(chains, length, ·)``.
 
@@ -44,6 +47,7 @@ def run_chains(
     n_chains, dim = start.points.shape
     chains = np.arange(n_chains)
     walk = Mixture.from_roots(proposal.masses, 0 * proposal.means, proposal.roots / np.sqrt(dim))
+    walk = Mixture.join([(1 - _SHORT_SHARE, walk), (_SHORT_SHARE, walk.widened(_SHORT_VARIANCE))])
 
     def table(points: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Rows of log posterior, log posterior over proposal, point and outputs."""
@@ -63,11 +67,11 @@ def run_chains(
 
     state = table(*start)
     visited, n_steps, thinning, left = [state], 0, 1, n_evaluations
-    for sweep in range(2 * _MAX_PROPOSALS * n_evaluations // (n_chains * _INDEPENDENT_STEPS)):
+    for sweep in range(2 * _MAX_PROPOSALS * n_evaluations // (n_chains * n_independent)):
         if left < n_chains:
             break
         if independent := sweep % 2 == 0:
-            points = proposal.draw(min(_INDEPENDENT_STEPS, left // n_chains) * n_chains, rng)
+            points = proposal.draw(min(n_independent, left // n_chains) * n_chains, rng)
         else:
             points = state[:, 2 : 2 + dim] + walk.draw(n_chains, rng)
         candidates, cost = evaluate(points)

@@ -1,0 +1,101 @@
+"""The exact posterior, for models that have a likelihood."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skabc.estimators.base import Estimator
+from skabc.likelihood import LogLikelihood
+from skabc.prior import Prior
+from skabc.samplers import tempering
+from skabc.samplers.scouts import add_missed_modes
+from skabc.simulation import Simulation, progress_bar, single_thread
+from skabc.validation import check_count, check_option
+
+# The tempered population: enough to hold a mode with 1% of the mass, and to fit a covariance.
+_POPULATION, _POPULATION_PER_PARAMETER = 1024, 100
+# Share of the budget that the warm-up may take, and the stages for which that must be enough.
+_WARM_UP, _MIN_STAGES = 0.75, 16
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class ExactBayes(Estimator):
+    """The posterior from the likelihood itself: the standard against which to judge ABC.
+
+    A population is tempered from the prior to the posterior, and local searches look for narrow
+    modes that it passed over. Metropolis-Hastings then proposes from a mixture that covers all.
+
+    Parameters
+    ----------
+    simulator : model or callable
+        A model with a ``log_likelihood`` method, or a function ``f(y, **parameters)`` that
+        returns the log density of the whole sample. If marked `skabc.vectorized`, it gets each
+        parameter as ``(batch, 1, *shape)`` and returns ``(batch,)``. `sample` and `score` need
+        a model, since they simulate.
+    prior, n_jobs, random_state, verbose
+        As for `DistanceABC`.
+    n_particles : int, default=2048
+        The effective sample size at which the chains stop.
+    n_evaluations : int, default=1_000_000
+        A hard cap on evaluations of the likelihood.
+
+    Attributes
+    ----------
+    posterior_ : Posterior
+        With ``ess`` and ``r_hat``.
+    n_evaluations_, n_failed_ : int
+        Evaluations, and how many gave NaN or plus infinity and were rejected.
+    history_ : pandas.DataFrame
+        For each stage: evaluations so far, the likelihood's power, effective size and means.
+    params_, warnings_, prior_, observed_
+        As for `DistanceABC`.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> def log_likelihood(y, rate):
+    ...     return y.sum() * np.log(rate) - len(y) * rate
+    >>> estimator = ExactBayes(log_likelihood, {"rate": stats.expon()}, random_state=0)
+    >>> estimator.fit([2, 4, 3, 5]).params_.round().to_dict()
+    {'rate': 3.0}
+    """
+
+    n_particles: int = 2048
+    n_evaluations: int = 1_000_000
+
+    def _fit(
+        self, observed: np.ndarray, prior: Prior, rng: np.random.Generator, cautions: list[str]
+    ) -> dict[str, Any]:
+        wanted = check_count(self.n_particles, "n_particles", 2)
+        budget = check_count(self.n_evaluations, "n_evaluations", 250 * (prior.dim + 1))
+        check_option(self.verbose, "verbose", ("auto", True, False))
+        warm_up = int(_WARM_UP * budget)
+        size = min(max(_POPULATION, _POPULATION_PER_PARAMETER * prior.dim), warm_up // _MIN_STAGES)
+        with single_thread(), progress_bar(0, self.verbose, " evaluations") as progress:
+            function = LogLikelihood(self.simulator, observed, prior, self.n_jobs, progress.update)
+            if self._simulates():
+                # The likelihood might broadcast over data of the wrong shape; a simulation cannot.
+                with self._simulation(observed, prior, rng, 10) as simulation:
+                    simulation.pilot(1)
+            likelihood = tempering.Counted(function)
+            population = tempering.temper(prior, likelihood, size, warm_up, rng)
+            population = add_missed_modes(prior, likelihood, population, warm_up, rng)
+            particles = tempering.sample(prior, likelihood, population, wanted, budget, rng)
+        results = self._posterior_results(particles, prior, rng)
+        posterior, remedy = results["posterior_"], "Raise n_evaluations, or reparameterise."
+        cautions += tempering.shortfalls(
+            population, posterior.ess, wanted, posterior.r_hat.max(), remedy
+        )
+        return results | {"n_evaluations_": likelihood.n_spent, "n_failed_": function.n_failed}
+
+    def _simulates(self) -> bool:
+        return callable(self.simulator) and hasattr(self.simulator, "log_likelihood")
+
+    def _simulation(self, *args: Any, **kwargs: Any) -> Simulation:
+        if not self._simulates():
+            raise TypeError(
+                "sample and score simulate data, but ExactBayes was given only a log-likelihood. "
+                "Give it a simulator that has one as an attribute: simulate.log_likelihood = f."
+            )
+        return super()._simulation(*args, **kwargs)

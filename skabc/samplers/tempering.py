@@ -1,0 +1,238 @@
+"""Sampling a posterior whose likelihood can be evaluated, or estimated without bias.
+
+`temper` carries a population from the prior to the posterior, which finds the modes. `sample`
+then runs chains whose proposal covers them all, so that Metropolis-Hastings weighs them.
+
+References
+----------
+Del Moral, Doucet and Jasra (2006), JRSS B 68, 411-436.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from skabc.prior import Prior
+from skabc.samplers.base import Particles
+from skabc.samplers.metropolis import Likelihood, States, run_chains
+from skabc.samplers.mixture import Mixture, fit_mixture
+from skabc.samplers.modes import label_modes
+from skabc.weights import effective_size, normalise, resample
+
+# Each rise in the likelihood's power keeps this share of the population's effective size.
+_KEPT = 0.5
+# A stage ends once this share of the population has moved, or after this many tries.
+_MOVED, _MAX_MOVES = 0.6, 8
+# Share of a proposal left to the one before it, through which a lost mode can come back.
+_MEMORY = 0.1
+# Only its heaviest components are kept, or the mixture would grow at every stage.
+_MAX_REMEMBERED = 24
+# Share of a proposal that is split equally among the modes, so that a light one is visited.
+_EQUAL_SHARE = 0.2
+# Enough for a prior 1e12 times too wide in each of ten parameters.
+_MAX_STAGES = 500
+_N_CHAINS = 32
+# Steps dropped from the start of each chain: the starts are already close to the posterior.
+_BURN_IN = 8
+# Steps that each chain needs for its diagnostics to mean something.
+_MIN_STEPS = 32
+# The fewest evaluations with which `sample` can run two chains.
+MIN_EVALUATIONS = 2 * _MIN_STEPS
+# Draws to which a proposal is fitted; more would cost time and add little.
+_MAX_FITTED = 4096
+# With 32 split chains, R-hat is about 1.03 at an effective size of 1,000 and 1.1 at 300.
+_MAX_R_HAT = 1.1
+
+
+class Counted:
+    """A likelihood that counts the points at which it is evaluated."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood, self.n_spent = likelihood, 0
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        self.n_spent += len(points)
+        return self.likelihood(points)
+
+
+@dataclass(frozen=True)
+class Population:
+    """Equally weighted draws from prior × likelihood^power, and a proposal that covers them."""
+
+    states: States
+    proposal: Mixture
+    power: float
+    origin: States  # the draws from the prior with which it began
+    history: list[dict[str, float]]
+
+
+def temper(
+    prior: Prior, likelihood: Counted, size: int, n_evaluations: int, rng: np.random.Generator
+) -> Population:
+    """Raise the likelihood's power from 0 to 1, or until its count reaches ``n_evaluations``."""
+    states = origin = _from_prior(prior, likelihood, size, n_evaluations, rng)
+    power, proposal = 0.0, None
+    history: list[dict[str, float]] = []
+    for _ in range(_MAX_STAGES):
+        log_likelihoods = states.outputs[:, 0] - states.outputs[:, 0].max()
+        rise = _next_rise(log_likelihoods, 1 - power)
+        power = 1.0 if rise == 1 - power else power + rise
+        weights = normalise(rise * log_likelihoods)
+        Particles(states.points, weights, states.outputs, history=history).record(
+            prior, n_evaluations=likelihood.n_spent, power=power
+        )
+        proposal = _fit_proposal(states.points, weights, proposal, rng)
+        rows = resample(weights, size, rng)
+        states = States(states.points[rows], states.outputs[rows])
+        states = _move(prior, likelihood, power, states, proposal, n_evaluations, rng)
+        if power == 1 or likelihood.n_spent + size > n_evaluations:
+            break
+    proposal = _fit_proposal(states.points, np.full(size, 1 / size), proposal, rng)
+    return Population(states, proposal, power, origin, history)
+
+
+def sample(
+    prior: Prior,
+    likelihood: Counted,
+    population: Population,
+    ess: int,
+    n_evaluations: int,
+    rng: np.random.Generator,
+) -> Particles:
+    """Run chains until their effective size is ``ess``, or the count is ``n_evaluations``.
+
+    The proposal is fitted again between legs, each of which at most doubles the run.
+    """
+    n_before, proposal = likelihood.n_spent, population.proposal
+    size = len(population.states.points)
+    n_chains = int(np.clip((n_evaluations - n_before) // _MIN_STEPS, 2, min(_N_CHAINS, size)))
+    starts = rng.choice(size, n_chains, replace=False)
+    chains = States(*(part[starts, None] for part in population.states))
+    leg, dropped = max(2 * ess, _MIN_STEPS * n_chains), _BURN_IN
+    while True:  # Each leg spends some of the budget.
+        last = States(*(part[:, -1] for part in chains))
+        leg = min(leg, n_evaluations - likelihood.n_spent)
+        more = run_chains(prior, likelihood, last, proposal, leg, rng)
+        parts = zip(chains, more, strict=True)
+        chains = States(*(np.hstack([old, new[:, 1:]])[:, dropped:] for old, new in parts))
+        particles = Particles.from_chains(*chains, history=population.history)
+        particles.record(prior, n_evaluations=likelihood.n_spent, power=1.0)
+        reached, spent = particles.ess, likelihood.n_spent - n_before
+        if reached >= ess or likelihood.n_spent + n_chains > n_evaluations:
+            return particles
+        points = particles.points[:: len(particles.points) // _MAX_FITTED + 1]
+        proposal = _fit_proposal(points, np.full(len(points), 1 / len(points)), proposal, rng)
+        leg, dropped = int(spent * np.clip(1.05 * ess / reached - 1, 0.1, 1)) + n_chains, 0
+
+
+def shortfalls(
+    population: Population, ess: float, wanted: int, r_hat: float, remedy: str
+) -> list[str]:
+    """What the user must be told about a run, each ending with ``remedy``."""
+    cautions = []
+    if population.power < 1:
+        cautions.append(
+            f"The warm-up ended with the likelihood at the power {population.power:.2g} of 1, so "
+            f"the chains may not have reached the posterior. {remedy}"
+        )
+    if ess < wanted / 2:
+        cautions.append(
+            f"The effective sample size reached only {ess:,.0f} of n_particles={wanted}, so the "
+            f"posterior is imprecise. {remedy}"
+        )
+    if not r_hat <= _MAX_R_HAT:
+        cautions.append(
+            f"R-hat is {r_hat:.2f}: the chains disagree, and any separate modes may be wrongly "
+            f"weighed. {remedy}"
+        )
+    return cautions
+
+
+def _from_prior(
+    prior: Prior, likelihood: Counted, size: int, n_evaluations: int, rng: np.random.Generator
+) -> States:
+    """Draws at which the likelihood is positive: half of ``size``, if half the budget finds it."""
+    found: list[States] = []
+    n_found = 0
+    while not found or (2 * n_found < size and 2 * (likelihood.n_spent + size) <= n_evaluations):
+        points, _ = prior.draw_inside(size, rng)
+        outputs = likelihood(points)
+        possible = np.isfinite(outputs[:, 0])
+        found.append(States(points[possible], outputs[possible]))
+        n_found += possible.sum()
+    if n_found <= prior.dim:
+        raise ValueError(
+            f"The likelihood is zero or undefined at all but {n_found} of {likelihood.n_spent:,} "
+            "draws from the prior. Check it at such a draw, and narrow the prior to where the "
+            "data are possible."
+        )
+    return States(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _next_rise(log_likelihoods: np.ndarray, most: float) -> float:
+    """The largest rise in the power, up to ``most``, that keeps enough effective size."""
+
+    def surplus(log_rise: float) -> float:
+        weights = normalise(np.exp(log_rise) * log_likelihoods)
+        return effective_size(weights) - _KEPT * len(weights)
+
+    if surplus(np.log(most)) >= 0:
+        return most
+    harmless = np.log(0.1) - np.log(-log_likelihoods.min())
+    return float(np.exp(optimize.brentq(surplus, harmless, np.log(most), xtol=0.01)))
+
+
+def _move(
+    prior: Prior,
+    likelihood: Counted,
+    power: float,
+    states: States,
+    proposal: Mixture,
+    n_evaluations: int,
+    rng: np.random.Generator,
+) -> States:
+    """Metropolis-Hastings on prior × likelihood^power, until most of the states have moved."""
+
+    def with_power(outputs: np.ndarray) -> np.ndarray:
+        return np.column_stack([power * outputs[:, 0], outputs])
+
+    size, current = len(states.points), States(states.points, with_power(states.outputs))
+    for attempt in range(_MAX_MOVES):
+        # A draw from the mixture is often enough; if not, random-walk steps join in.
+        cost = min(2 * size if attempt else size, n_evaluations - likelihood.n_spent)
+        chains = run_chains(
+            prior, lambda points: with_power(likelihood(points)), current, proposal, cost, rng, 1
+        )
+        current = States(*(part[:, -1] for part in chains))
+        if cost < size or (current.points != states.points).any(axis=1).mean() >= _MOVED:
+            break
+    return States(current.points, current.outputs[:, 1:])
+
+
+def _fit_proposal(
+    points: np.ndarray, weights: np.ndarray, previous: Mixture | None, rng: np.random.Generator
+) -> Mixture:
+    """A mixture for weighted points, which may repeat, with some mass left to the previous one."""
+    _, first, copies = np.unique(points[:, 0], return_index=True, return_inverse=True)
+    if previous is not None and len(first) <= 2 * (points.shape[1] + 1):
+        return previous
+    fitted = _fit_modes(points[first], np.bincount(copies, weights), rng).defensive()
+    if previous is None:
+        return fitted
+    kept = np.argsort(-previous.masses)[:_MAX_REMEMBERED]
+    masses = previous.masses[kept] / previous.masses[kept].sum()
+    remembered = Mixture.from_roots(masses, previous.means[kept], previous.roots[kept])
+    return Mixture.join([(1 - _MEMORY, fitted), (_MEMORY, remembered)])
+
+
+def _fit_modes(points: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Mixture:
+    """Fit each separate group of distinct points by itself, so that none shares a component."""
+    weights = (weights + 1e-300) / (weights + 1e-300).sum()
+    labels = label_modes(points)
+    groups = [labels == label for label in np.unique(labels)]
+    if len(groups) == 1 or min(map(np.sum, groups)) <= 2 * (points.shape[1] + 1):
+        return fit_mixture(points, weights, rng)
+    masses = [(1 - _EQUAL_SHARE) * weights[g].sum() + _EQUAL_SHARE / len(groups) for g in groups]
+    fits = [_fit_modes(points[group], weights[group], rng) for group in groups]
+    return Mixture.join(list(zip(masses, fits, strict=True)))
