@@ -96,6 +96,7 @@ class ExactBayes(Estimator):
         if not self._simulates():
             raise TypeError(
                 "sample and score simulate data, but ExactBayes was given only a log-likelihood. "
-                "Give it a simulator that has one as an attribute: simulate.log_likelihood = f."
+                "Give it a model: an object that simulates when called, with a log_likelihood "
+                "method."
             )
         return super()._simulation(*args, **kwargs)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
+from skabc.chains import split_r_hat
 from skabc.prior import Prior
 from skabc.samplers.base import Particles
 from skabc.samplers.metropolis import Likelihood, States, run_chains
@@ -32,7 +33,8 @@ _MAX_REMEMBERED = 24
 _EQUAL_SHARE = 0.2
 # Enough for a prior 1e12 times too wide in each of ten parameters.
 _MAX_STAGES = 500
-_N_CHAINS = 32
+# Many chains share the cost of a step, but short ones raise R-hat by chance.
+_MIN_CHAINS, _MAX_CHAINS = 8, 32
 # Steps dropped from the start of each chain: the starts are already close to the posterior.
 _BURN_IN = 8
 # Steps that each chain needs for its diagnostics to mean something.
@@ -42,7 +44,7 @@ MIN_EVALUATIONS = 2 * _MIN_STEPS
 # Draws to which a proposal is fitted; more would cost time and add little.
 _MAX_FITTED = 4096
 # With 32 split chains, R-hat is about 1.03 at an effective size of 1,000 and 1.1 at 300.
-_MAX_R_HAT = 1.1
+_AIMED_R_HAT, _MAX_R_HAT = 1.05, 1.1
 
 
 class Counted:
@@ -100,13 +102,14 @@ def sample(
     n_evaluations: int,
     rng: np.random.Generator,
 ) -> Particles:
-    """Run chains until their effective size is ``ess``, or the count is ``n_evaluations``.
+    """Run chains until they agree and their effective size is ``ess``, or the budget is spent.
 
     The proposal is fitted again between legs, each of which at most doubles the run.
     """
     n_before, proposal = likelihood.n_spent, population.proposal
     size = len(population.states.points)
-    n_chains = int(np.clip((n_evaluations - n_before) // _MIN_STEPS, 2, min(_N_CHAINS, size)))
+    n_chains = min(max(ess // _MIN_STEPS, _MIN_CHAINS), _MAX_CHAINS, size)
+    n_chains = max(min(n_chains, (n_evaluations - n_before) // _MIN_STEPS), 2)
     starts = rng.choice(size, n_chains, replace=False)
     chains = States(*(part[starts, None] for part in population.states))
     leg, dropped = max(2 * ess, _MIN_STEPS * n_chains), _BURN_IN
@@ -119,7 +122,8 @@ def sample(
         particles = Particles.from_chains(*chains, history=population.history)
         particles.record(prior, n_evaluations=likelihood.n_spent, power=1.0)
         reached, spent = particles.ess, likelihood.n_spent - n_before
-        if reached >= ess or likelihood.n_spent + n_chains > n_evaluations:
+        done = reached >= ess and split_r_hat(chains.points).max() <= _AIMED_R_HAT
+        if done or likelihood.n_spent + n_chains > n_evaluations:
             return particles
         points = particles.points[:: len(particles.points) // _MAX_FITTED + 1]
         proposal = _fit_proposal(points, np.full(len(points), 1 / len(points)), proposal, rng)
