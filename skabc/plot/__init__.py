@@ -1,5 +1,6 @@
 """Plots. Each takes ``ax``, returns what it drew on, and never calls ``show``."""
 
+from skabc.plot.comparison import overlay, sweep
 from skabc.plot.posterior import pairs
 
-__all__ = ["pairs"]
+__all__ = ["overlay", "pairs", "sweep"]

@@ -1,0 +1,151 @@
+"""Plots that compare estimators."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from skabc.plot.posterior import draw_marginal
+from skabc.plot.style import COLOURS, LINE_STYLES, TRUTH, grid, literal
+from skabc.validation import check_option
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from skabc.model_selection import Study
+
+_MAX_COLUMNS = 4
+# Beyond this many parameters the panels are too many to read.
+_MAX_PANELS = 16
+# Characters of legend that fit across an inch.
+_CHARACTERS_PER_INCH = 12
+_SWEPT = {"zeta": "place of the outliers, ζ", "alpha": "share of outliers, α"}
+
+
+def overlay(
+    posteriors: Mapping[str, Any],
+    names: Sequence[str] | None = None,
+    *,
+    truth: Mapping[str, float] | None = None,
+    ax: Any = None,
+) -> "Figure":
+    """Draw the marginals of several posteriors over one another, in a panel for each parameter.
+
+    Parameters
+    ----------
+    posteriors : dict
+        Posteriors, or fitted estimators, by the label to show. Their parameters may differ.
+    names : sequence of str, optional
+        The parameters to show; by default the first sixteen.
+    truth : dict, optional
+        Values to mark, by name.
+    ax : array of matplotlib Axes, optional
+        One for each parameter.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    if not isinstance(posteriors, Mapping) or not posteriors:
+        raise TypeError(
+            "Pass a dict of posteriors by label, such as {'ABC': estimator.posterior_}."
+        )
+    found = {label: getattr(value, "posterior_", value) for label, value in posteriors.items()}
+    if lacking := [label for label, value in found.items() if not hasattr(value, "particles")]:
+        raise TypeError(f"{lacking[0]!r} has no posterior. Fit it first, or leave it out.")
+    panels = _panels(ax, names, [name for posterior in found.values() for name in posterior.names])
+    for name, panel in panels.items():
+        for index, posterior in enumerate(found.values()):
+            if name in posterior.names:
+                draw_marginal(panel, posterior, name, **_style(index))
+        if truth is not None and name in truth:
+            panel.axvline(truth[name], **TRUTH)
+        panel.set(xlabel=literal(name), yticks=[])
+    return _finish(panels, list(found), truth is not None, own_figure=ax is None)
+
+
+def sweep(
+    study: "Study",
+    names: Sequence[str] | None = None,
+    *,
+    statistic: str = "mean",
+    ax: Any = None,
+) -> "Figure":
+    """Draw each estimator's curve against the outliers' place or share, for each parameter.
+
+    Parameters
+    ----------
+    study : Study
+        From `skabc.model_selection.sweep_outliers`.
+    names, ax
+        As for `overlay`.
+    statistic : str, default="mean"
+        A column of the study's table. The bands are two Monte Carlo errors each way. A cross
+        marks a value at which some fits failed.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    swept = getattr(study, "swept", None)
+    if swept is None:
+        raise ValueError("The study is not a sweep. Make one with model_selection.sweep_outliers.")
+    table = study.table()
+    check_option(statistic, "statistic", table.columns)
+    error = "bias_mcse" if statistic == "mean" else f"{statistic}_mcse"
+    table = table.reset_index()
+    labels = list(dict.fromkeys(table["estimator"]))
+    truth = study.records.groupby("parameter")["truth"].first().dropna()
+    panels = _panels(ax, names, list(table["parameter"]))
+    for name, panel in panels.items():
+        for label, rows in table[table["parameter"] == name].groupby("estimator"):
+            x, y, style = rows[swept], rows[statistic], _style(labels.index(label))
+            panel.plot(x, y, marker=".", **style)
+            if error in rows:
+                band = 2 * rows[error]
+                panel.fill_between(x, y - band, y + band, color=style["color"], alpha=0.12, lw=0)
+            if (failed := rows["n_failed"] > 0).any():
+                panel.plot(x[failed], y[failed], "x", color=style["color"])
+        if statistic == "mean" and name in truth:
+            panel.axhline(truth[name], **TRUTH)
+        panel.set(xlabel=_SWEPT[swept], ylabel=f"{statistic} of {literal(name)}")
+    return _finish(panels, labels, statistic == "mean" and len(truth) > 0, own_figure=ax is None)
+
+
+def _style(index: int) -> dict[str, Any]:
+    # Dots are left to the truth.
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": LINE_STYLES[index % 3]}
+
+
+def _panels(ax: Any, names: Sequence[str] | None, available: list[str]) -> dict[str, Any]:
+    available = list(dict.fromkeys(available))
+    names = [names] if isinstance(names, str) else names or available[:_MAX_PANELS]
+    if unknown := [name for name in names if name not in available]:
+        raise ValueError(f"No parameter {unknown[0]!r}; there are {available}.")
+    n_rows = math.ceil(len(names) / _MAX_COLUMNS) if ax is None else 1
+    axes = grid(ax, n_rows, math.ceil(len(names) / n_rows), (2.8, 2.4)).ravel()
+    for spare in axes[len(names) :]:
+        spare.set_visible(False)
+    return dict(zip(names, axes, strict=False))
+
+
+def _finish(panels: dict[str, Any], labels: list[Any], truth: bool, own_figure: bool) -> "Figure":
+    """Add the legend: above a figure of our own, or in the first of the user's axes."""
+    from matplotlib.lines import Line2D
+
+    handles = [Line2D([], [], **_style(index)) for index in range(len(labels))]
+    handles += [Line2D([], [], **TRUTH)] * truth
+    texts = [*map(literal, labels), *["truth"] * truth]
+    first = next(iter(panels.values()))
+    for panel in panels.values():
+        panel.locator_params(nbins=5)
+    if own_figure:
+        across = _CHARACTERS_PER_INCH * first.figure.get_figwidth() / (max(map(len, texts)) + 8)
+        n_columns = int(np.clip(across, 1, len(texts)))
+        first.figure.legend(
+            handles, texts, loc="outside upper center", ncols=n_columns, frameon=False
+        )
+    else:
+        first.legend(handles, texts, frameon=False)
+    return first.figure
