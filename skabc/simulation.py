@@ -1,6 +1,7 @@
 """Running a simulator many times: batches, seeds, workers, budget and progress."""
 
 import functools
+import itertools
 import math
 import time
 import warnings
@@ -76,7 +77,8 @@ class Simulation:
         n_jobs: int | None = None,
         verbose: bool | str = False,
     ) -> None:
-        check_signature(simulator.function, "simulator", [*prior.distributions, "size", "rng"])
+        keywords = [*prior.distributions, *simulator.given, "size", "rng"]
+        check_signature(simulator.function, "simulator", keywords)
         check_option(verbose, "verbose", ("auto", True, False))
         if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
             raise ValueError(f"n_jobs must be None, -1 or a number of workers; got {n_jobs!r}.")
@@ -205,6 +207,11 @@ class Pilot:
         """The names of the free parameters."""
         return self.simulation.prior.names
 
+    @property
+    def covariates(self) -> np.ndarray | None:
+        """The X of a regression."""
+        return self.simulation.simulator.covariates
+
     def __call__(self, size: int) -> list[np.ndarray]:
         """Up to ``size`` data sets, for at most a tenth of the budget that is left."""
         return self.simulation.datasets(self._points(size))
@@ -251,13 +258,18 @@ def _evaluate(
 ) -> tuple[list[Stack], int]:
     """The finite statistics of a batch, and the number of its simulations that failed."""
     keep = _keep_observed if simulator.allow_missing else _keep_finite
-    stacks = [keep(*stack) for stack in simulator(batch.parameters, rng)]
-    stacks = [(rows, data) for rows, data in stacks if data.size]
+
+    def usable(stacks: list[Stack]) -> list[Stack]:
+        return [(rows, data) for rows, data in itertools.starmap(keep, stacks) if data.size]
+
+    stacks = usable(simulator(batch.parameters, rng))
+    for step in simulator.steps:
+        stacks = usable([stack for rows, data in stacks for stack in step(rows, data)])
     n_failed = _size(batch) - _count(stacks)
     if batch.n_pooled > 1:
         stacks = _pool(stacks, batch)
-    keep = keep if statistic is _whole else _keep_finite
-    results = [keep(rows + batch.start, statistic(data)) for rows, data in stacks]
+    check = keep if statistic is _whole else _keep_finite
+    results = [check(rows + batch.start, statistic(data)) for rows, data in stacks]
     return results, n_failed + _count(stacks) - _count(results)
 
 

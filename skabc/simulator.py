@@ -1,8 +1,9 @@
 """The calling convention for users' simulators: one batch in, checked data sets out."""
 
 import functools
+import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import MethodType
 from typing import Any
@@ -12,6 +13,8 @@ import numpy as np
 Parameters = dict[str, np.ndarray]
 # Rows of a batch, and their data sets stacked as (rows, m) or (rows, m, k).
 Stack = tuple[np.ndarray, np.ndarray]
+# Transforms the data sets of a stack, which may change their lengths.
+Step = Callable[[np.ndarray, np.ndarray], list[Stack]]
 
 
 class _Vectorized:
@@ -63,36 +66,49 @@ def is_vectorized(function: Any) -> bool:
     return any(getattr(f, "is_vectorized", False) for f in (function, type(function).__call__))
 
 
+def takes_covariates(function: Any) -> bool:
+    """Whether a function has an argument named ``X``."""
+    try:
+        return "X" in inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return False
+
+
 @dataclass(frozen=True)
 class Simulator:
     """A user's simulator, and the shape ``(n,)`` or ``(n, k)`` of the data that it models.
 
-    With ``allow_missing``, a data set fails only if none of its values is finite.
+    With ``allow_missing``, a data set fails only if none of its values is finite. ``covariates``
+    go to the function as ``X``. `Simulation` passes what it returns through ``steps``.
     """
 
     function: Callable[..., Any]
     shape: tuple[int, ...]
     allow_missing: bool = False
+    covariates: np.ndarray | None = None
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def given(self) -> dict[str, np.ndarray]:
+        """The covariates as a keyword argument: a copy, since the function may change them."""
+        return {} if self.covariates is None else {"X": self.covariates.copy()}
 
     def __call__(self, parameters: Parameters, rng: np.random.Generator) -> list[Stack]:
         """Simulate one data set for each row of ``parameters``, stacked by length."""
         if is_vectorized(self.function):
             return [self._call_once(parameters, rng)]
-        by_length: dict[int, tuple[list[int], list[np.ndarray]]] = {}
-        for row, arguments in enumerate(_rows(parameters)):
-            try:
-                output = self.function(**arguments, size=self.shape[0], rng=rng)
-            except Exception as error:
-                _blame(error, arguments)
-                raise
-            # A copy, since the simulator may fill the same buffer again.
-            data = _as_floats(output).copy()
-            if data.shape != self.shape:
-                data = self._reshape(data)
-            rows, datasets = by_length.setdefault(len(data), ([], []))
-            rows.append(row)
-            datasets.append(data)
-        return [(np.array(rows), np.array(datasets)) for rows, datasets in by_length.values()]
+        datasets = [self._call_row(arguments, rng) for arguments in _rows(parameters)]
+        return stack_by_length(range(len(datasets)), datasets)
+
+    def _call_row(self, arguments: dict[str, Any], rng: np.random.Generator) -> np.ndarray:
+        try:
+            output = self.function(**arguments, **self.given, size=self.shape[0], rng=rng)
+        except Exception as error:
+            _blame(error, arguments)
+            raise
+        # A copy, since the simulator may fill the same buffer again.
+        data = _as_floats(output).copy()
+        return data if data.shape == self.shape else self._reshape(data)
 
     def _reshape(self, data: np.ndarray) -> np.ndarray:
         """Check the output of a plain simulator, which may have any number of rows."""
@@ -127,7 +143,8 @@ class Simulator:
 
     def _call_batch(self, parameters: Parameters, rows: slice, rng: np.random.Generator) -> Any:
         arguments = {name: values[rows, None].copy() for name, values in parameters.items()}
-        return self.function(**arguments, size=(rows.stop - rows.start, self.shape[0]), rng=rng)
+        size = rows.stop - rows.start, self.shape[0]
+        return self.function(**arguments, **self.given, size=size, rng=rng)
 
     def _find_culprit(self, parameters: Parameters, rng: np.random.Generator) -> dict[str, Any]:
         """The first row of a failed batch that also raises alone, or else the batch's ranges."""
@@ -137,6 +154,16 @@ class Simulator:
             except Exception:
                 return arguments
         return {name: f"{v.min():g} to {v.max():g}" for name, v in parameters.items()}
+
+
+def stack_by_length(rows: Iterable[int], datasets: Iterable[np.ndarray]) -> list[Stack]:
+    """Stack the data sets that have the same length."""
+    groups: dict[int, tuple[list[int], list[np.ndarray]]] = {}
+    for row, data in zip(rows, datasets, strict=True):
+        group = groups.setdefault(len(data), ([], []))
+        group[0].append(row)
+        group[1].append(data)
+    return [(np.array(found), np.array(stacked)) for found, stacked in groups.values()]
 
 
 def _rows(parameters: Parameters) -> Iterator[dict[str, Any]]:

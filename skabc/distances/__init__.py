@@ -10,7 +10,9 @@ from skabc.distances.cvm import CvM
 from skabc.distances.density_lp import DensityLp, TotalVariation
 from skabc.distances.function import FunctionDistance
 from skabc.distances.hellinger import Hellinger
+from skabc.distances.summaries import Summaries
 from skabc.distances.wasserstein import Wasserstein
+from skabc.summaries import Summary
 from skabc.validation import check_option
 
 __all__ = [
@@ -19,6 +21,7 @@ __all__ = [
     "Distance",
     "FunctionDistance",
     "Hellinger",
+    "Summaries",
     "TotalVariation",
     "Wasserstein",
     "as_distance",
@@ -35,11 +38,13 @@ NAMED: dict[str, Distance] = {
 
 
 def as_distance(distance: Any) -> Distance:
-    """A new, unfitted distance from a name, a `Distance`, or ``f(observed, simulated)``."""
+    """A new, unfitted distance from a name, a `Distance`, summaries, or a function."""
     if isinstance(distance, type):
         raise TypeError(f"The distance is a class. Pass an instance: {distance.__name__}().")
     if isinstance(distance, Distance):
         return clone(distance)
+    if isinstance(distance, Summary | list | tuple):
+        return Summaries(distance)
     if callable(distance):
         return FunctionDistance(distance)
     check_option(distance, "distance", NAMED)

@@ -22,6 +22,11 @@ class Summary(BaseEstimator, ABC):
 
     names_: list[str]
 
+    @property
+    def allows_missing(self) -> bool:
+        """Whether NaN in a data set means "missing", and is passed to `compute`."""
+        return False
+
     @abstractmethod
     def fit(self, observed: np.ndarray, pilot: Any = None) -> Self:
         """Set `names_`, and do all the work that depends on the observed data.

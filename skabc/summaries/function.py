@@ -1,5 +1,6 @@
 """A user's own function as a summary, and the data as their own summary."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skabc.simulator import is_vectorized
+from skabc.simulator import is_vectorized, takes_covariates
 from skabc.summaries.base import Summary, function_name
 
 
@@ -35,13 +36,18 @@ class FunctionSummary(Summary):
     """The summary ``function(data)``: a number, an array, or a dict or Series that names them.
 
     If the function is marked `skabc.vectorized` it gets a batch of data sets, and returns
-    ``(batch,)``, ``(batch, f)``, or a dict of such arrays.
+    ``(batch,)``, ``(batch, f)``, or a dict of such arrays. In a regression, its argument ``X``, if
+    it has one, gets the covariates.
     """
 
     function: Callable[..., Any]
 
+    @property
+    def allows_missing(self) -> bool:
+        return True
+
     def fit(self, observed: np.ndarray, pilot: Any = None) -> Self:
-        _check_arguments(self.function)
+        self.function_ = bind_covariates(self.function, pilot)
         batched = is_vectorized(self.function)
         output = self._call(observed[None].copy() if batched else observed.copy(), "the observed")
         name = function_name(self.function, "summary")
@@ -66,7 +72,7 @@ class FunctionSummary(Summary):
 
     def _call(self, data: np.ndarray, which: str = "simulated") -> Any:
         try:
-            return self.function(data)
+            return self.function_(data)
         except Exception as error:
             error.add_note(
                 f"Raised by the summary on {which} data, a NumPy array of shape {data.shape}. "
@@ -85,18 +91,27 @@ class FunctionSummary(Summary):
         )
 
 
-def _check_arguments(function: Callable[..., Any]) -> None:
+def bind_covariates(function: Callable[..., Any], pilot: Any) -> Callable[..., Any]:
+    """A function of one data set: in a regression, its argument ``X`` is filled in."""
     try:
         signature = inspect.signature(function)
     except ValueError:  # Some built-in functions do not tell theirs.
-        return
+        return function
+    covariates = getattr(pilot, "covariates", None)
+    if covariates is not None and takes_covariates(function) and len(signature.parameters) > 1:
+        if next(iter(signature.parameters)) == "X":
+            function = functools.partial(function, covariates)
+        else:
+            function = functools.partial(function, X=covariates)
     try:
-        signature.bind(None)
+        inspect.signature(function).bind(None)
     except TypeError as error:
         raise TypeError(
             f"The summary will be called as f(data), but its arguments are "
-            f"({', '.join(signature.parameters)}): {error}. Make it take one data set."
+            f"({', '.join(signature.parameters)}): {error}. Make it take one data set, and "
+            "the covariates X only in a regression, fit(X, y)."
         ) from None
+    return function
 
 
 def _as_rows(output: Any, batch: int, batched: bool) -> np.ndarray:

@@ -78,7 +78,7 @@ def as_summary(summary: Any, observed: np.ndarray, pilot: Any = None) -> JointSu
 
 def allows_missing(summary: Any) -> bool:
     """Whether NaN in a data set means "missing", as it does for a user's own function."""
-    return any(isinstance(part, FunctionSummary) for part in _parts(summary))
+    return any(part.allows_missing for part in _parts(summary))
 
 
 def _parts(summary: Any) -> list[Summary]:
