@@ -40,6 +40,11 @@ def check_data(data: Any, *, allow_missing: bool = False) -> np.ndarray:
     return observed
 
 
+def as_table(data: Any, checked: np.ndarray) -> Any:
+    """The data in the form from which scikit-learn reads the number and names of columns."""
+    return data if isinstance(data, pd.DataFrame) else checked.reshape(len(checked), -1)
+
+
 def _as_frame(data: Any) -> pd.DataFrame:
     if sparse.issparse(data):
         raise TypeError("Sparse data are not supported. Convert them with .toarray().")

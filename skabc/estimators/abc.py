@@ -123,7 +123,7 @@ class DistanceABC(BaseABC):
         SciPy distributions by parameter name. A built-in model brings a default.
     distance : str, Distance or callable, default="hellinger"
         "hellinger", "cvm", "wasserstein", "ks", "total_variation" or "l2"; an object from
-        `skabc.distances`; or ``f(observed, simulated)``.
+        `skabc.distances` or `skabc.summaries`; or ``f(observed, simulated)``.
     n_simulations : int, default=500_000
         A hard cap on the data sets simulated.
     n_particles : int, default=1024
@@ -132,6 +132,9 @@ class DistanceABC(BaseABC):
     tolerance : float, optional
         Stop once this is reached. By default the whole budget goes to lowering it.
     sampler : {"smc", "rejection", "mcmc"}, default="smc"
+    transformer : scikit-learn transformer, optional
+        A step that observed and simulated data both pass, one data set at a time, such as
+        `skabc.preprocessing.LagEmbedding`. It is fitted once, to the observed data.
     n_jobs : int, optional
         Worker processes, through joblib; -1 for all cores. The draws do not depend on it.
     random_state : int or numpy.random.Generator, optional
@@ -154,6 +157,9 @@ class DistanceABC(BaseABC):
     distance_ : Distance
     prior_ : Prior
     observed_ : ndarray
+        The data, before any transformer.
+    transformer_ : transformer
+        The fitted copy, if one was given.
 
     Examples
     --------
@@ -176,8 +182,8 @@ class HellingerABC(BaseABC):
 
     Parameters
     ----------
-    simulator, prior, n_simulations, n_particles, tolerance, sampler, n_jobs, random_state, verbose
-        As for `DistanceABC`, which also lists the attributes.
+    simulator, prior, n_simulations, n_particles, tolerance, sampler, transformer
+        As for `DistanceABC`, which also lists the other arguments and the attributes.
     bandwidth : float, optional
         The kernel's standard deviation, in the units of the data. By default it is chosen from
         them; see `skabc.distances.Hellinger`.
@@ -199,8 +205,8 @@ class CvMABC(BaseABC):
 
     Parameters
     ----------
-    simulator, prior, n_simulations, n_particles, tolerance, sampler, n_jobs, random_state, verbose
-        As for `DistanceABC`, which also lists the attributes.
+    simulator, prior, n_simulations, n_particles, tolerance, sampler, transformer
+        As for `DistanceABC`, which also lists the other arguments and the attributes.
     p : float, default=2
         The order of the norm; ``numpy.inf`` gives the Kolmogorov-Smirnov distance.
     n_projections : int, optional
@@ -224,8 +230,8 @@ class WassersteinABC(BaseABC):
 
     Parameters
     ----------
-    simulator, prior, n_simulations, n_particles, tolerance, sampler, n_jobs, random_state, verbose
-        As for `DistanceABC`, which also lists the attributes.
+    simulator, prior, n_simulations, n_particles, tolerance, sampler, transformer
+        As for `DistanceABC`, which also lists the other arguments and the attributes.
     p : float, default=1
         The order of the distance.
     method : {"auto", "exact", "sliced"}, default="auto"

@@ -1,8 +1,10 @@
 """What estimators share: checking input, running simulations, and storing results."""
 
+import copy
+import inspect
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -10,19 +12,29 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skabc.covariates import JointRows, check_covariates, conditional_score
+from skabc.distances import FunctionDistance, Summaries, as_distance
 from skabc.posterior import Posterior
 from skabc.prior import Prior
 from skabc.samplers import Particles
 from skabc.scoring import predictive_score
 from skabc.simulation import Simulation
-from skabc.simulator import Simulator
-from skabc.validation import check_count, check_data, check_rng
+from skabc.simulator import Simulator, Step, takes_covariates
+from skabc.summaries import allows_missing
+from skabc.transformation import fit_transformer
+from skabc.validation import as_table, check_count, check_data, check_rng
 from skabc.weights import resample
 
 # Rounds in which `sample` replaces failed simulations before it gives up.
 _SAMPLE_ROUNDS = 100
+# Data sets behind a regression's prediction, whose Monte Carlo error is then 2% of the noise's sd.
+_N_PREDICTED = 2500
+# Numbers that a prediction holds at once.
+_PREDICTED_NUMBERS = 5_000_000
 
 
 @dataclass(repr=False, eq=False)
@@ -40,17 +52,24 @@ class Estimator(BaseEstimator, ABC):
         """Fit the model to data, given as ``fit(data)`` or ``fit(y=data)``.
 
         The data are a list, array, Series or DataFrame of numbers, with one row per observation.
+        ``fit(X, y)`` is a regression: the simulator must have an argument ``X``, and simulates y
+        given those covariates.
         """
         data = self._select_data(X, y)
         observed = self._check_data(data)
+        covariates = self._check_covariates(X, y, len(observed))
         prior = self._check_prior()
+        compared, steps, prepared = self._prepare(observed, covariates)
+        working = self._simulating(observed.shape, covariates, steps)
         cautions: list[str] = []
         # Results are set together at the end, so a fit that fails leaves the last one whole.
-        results = self._fit(observed, prior, check_rng(self.random_state), cautions)
+        results = prepared | working._fit(compared, prior, check_rng(self.random_state), cautions)
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         self.__dict__.update(results, prior_=prior, observed_=observed, warnings_=cautions)
-        validate_data(self, _table(data, observed), skip_check_array=True)
+        self._setting: dict[str, Any] = working._setting
+        table = as_table(data, observed) if covariates is None else as_table(X, covariates)
+        validate_data(self, table, skip_check_array=True)
         for caution in cautions:
             warnings.warn(caution, ConvergenceWarning, stacklevel=2)
         return self
@@ -59,17 +78,49 @@ class Estimator(BaseEstimator, ABC):
     def _fit(
         self, observed: np.ndarray, prior: Prior, rng: np.random.Generator, cautions: list[str]
     ) -> dict[str, Any]:
-        """Return the fitted attributes, and append to ``cautions`` what the user must be told."""
+        """Return the fitted attributes, and append to ``cautions`` what the user must be told.
+
+        ``observed`` has passed the transformer, as will the data sets of `_simulation`. This runs
+        on a copy of the estimator.
+        """
+
+    def _prepare(
+        self, observed: np.ndarray, covariates: np.ndarray | None
+    ) -> tuple[np.ndarray, list[Step], dict[str, Any]]:
+        """The sample that `_fit` sees, the steps that made it, and their fitted attributes."""
+        return observed, [], {}
+
+    def _simulating(
+        self, shape: tuple[int, ...], covariates: np.ndarray | None, steps: Sequence[Step] = ()
+    ) -> Self:
+        """A copy whose `_simulation` makes data sets of this shape, and applies these steps."""
+        working = copy.copy(self)
+        working._setting = {"shape": shape, "covariates": covariates, "steps": tuple(steps)}
+        return working
+
+    def _takes_covariates(self) -> bool:
+        return False
+
+    def _check_covariates(self, X: Any, y: Any, n_rows: int) -> np.ndarray | None:
+        if X is not None and y is not None:
+            return check_covariates(X, n_rows)
+        if self._takes_covariates():
+            argument = inspect.signature(self.simulator).parameters["X"]
+            if argument.default is argument.empty:
+                raise ValueError(
+                    "The simulator has an argument X, so it needs covariates. Pass both X and y."
+                )
+        return None
 
     def _select_data(self, X: Any, y: Any) -> Any:
         if X is None and y is None:
             raise ValueError("No data were given. Call fit(data).")
-        if X is not None and y is not None:
+        if X is not None and y is not None and not self._takes_covariates():
             raise ValueError(
-                "Both X and y were given, but the simulator models one sample and takes no "
-                "covariates X. Pass that sample alone: fit(y)."
+                "Both X and y were given, but the model is of one sample and takes no covariates. "
+                "Pass that sample alone, fit(y); a regression needs a simulator with an argument X."
             )
-        return y if X is None else X
+        return X if y is None else y
 
     def _check_data(self, data: Any) -> np.ndarray:
         return check_data(data, allow_missing=self._allows_missing())
@@ -94,7 +145,8 @@ class Estimator(BaseEstimator, ABC):
     def _simulation(
         self, observed: np.ndarray, prior: Prior, rng: np.random.Generator, budget: int
     ) -> Simulation:
-        simulator = Simulator(self.simulator, observed.shape, self._allows_missing())
+        setting = getattr(self, "_setting", {"shape": observed.shape})
+        simulator = Simulator(self.simulator, allow_missing=self._allows_missing(), **setting)
         return Simulation(
             simulator, prior, rng, budget=budget, n_jobs=self.n_jobs, verbose=self.verbose
         )
@@ -124,10 +176,12 @@ class Estimator(BaseEstimator, ABC):
         check_is_fitted(self)
         return self.posterior_.summary(level)
 
-    def sample(self, n_datasets: int = 1, random_state: Any = None) -> Any:
+    def sample(self, n_datasets: int = 1, random_state: Any = None, *, X: Any = None) -> Any:
         """Simulate data sets from the posterior predictive distribution.
 
-        Failed simulations are replaced. ``random_state`` defaults to the estimator's.
+        Failed simulations are replaced. ``random_state`` defaults to the estimator's. The data sets
+        are on the scale of the data, before any transformer. In a regression they are for the
+        covariates ``X``: by default, those of the fit.
 
         Returns
         -------
@@ -137,8 +191,14 @@ class Estimator(BaseEstimator, ABC):
         check_is_fitted(self)
         n_datasets = check_count(n_datasets, "n_datasets")
         rng = check_rng(self.random_state if random_state is None else random_state)
+        shape, covariates = self.observed_.shape, self._setting["covariates"]
+        if X is not None:
+            covariates = self._new_covariates(X)
+            shape = len(covariates), *shape[1:]
         datasets: list[np.ndarray] = []
-        simulation = self._simulation(self.observed_, self.prior_, rng, _SAMPLE_ROUNDS * n_datasets)
+        simulation = self._simulating(shape, covariates)._simulation(
+            self.observed_, self.prior_, rng, _SAMPLE_ROUNDS * n_datasets
+        )
         simulation.expect(n_datasets)
         with simulation:
             while (missing := n_datasets - len(datasets)) and simulation.remaining >= missing:
@@ -150,16 +210,60 @@ class Estimator(BaseEstimator, ABC):
             )
         return np.array(datasets) if len(set(map(len, datasets))) == 1 else datasets
 
+    def _new_covariates(self, X: Any) -> np.ndarray:
+        fitted = self._setting["covariates"]
+        if fitted is None:
+            raise ValueError("The estimator was fitted without covariates. Call fit(X, y) first.")
+        covariates = check_covariates(X)
+        validate_data(self, as_table(X, covariates), skip_check_array=True, reset=False)
+        return covariates.reshape(-1, *fitted.shape[1:])
+
+    def _predictive_mean(self, X: Any, statistic: Callable[[np.ndarray], Any]) -> Any:
+        """Average a statistic of predictive data sets at X, a few at a time.
+
+        The seed is fixed, so that a fit has one prediction and one score.
+        """
+        check_is_fitted(self)
+        n_rows, rng = len(self._new_covariates(X)), np.random.default_rng(0)
+        size = min(max(_PREDICTED_NUMBERS // (n_rows * self.observed_[0].size), 2), _N_PREDICTED)
+        total, n_blocks = 0.0, _N_PREDICTED // size
+        for _ in range(n_blocks):
+            datasets = self.sample(size, rng, X=X)
+            if isinstance(datasets, list) or datasets.shape[1] != n_rows:
+                raise ValueError("To predict, the simulator must return a row for each row of X.")
+            total += statistic(datasets)
+        return total / n_blocks
+
+    @available_if(lambda self: self._takes_covariates())
+    def predict(self, X: Any) -> np.ndarray:
+        """The posterior predictive mean of y at each row of ``X``, by simulation.
+
+        For quantiles, or a model whose mean does not exist, use ``sample(n, X=X)``.
+        """
+        return self._predictive_mean(X, lambda datasets: np.nanmean(datasets, axis=0))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self._takes_covariates():
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+            tags.target_tags.required = tags.target_tags.multi_output = True
+        return tags
+
     def score(self, X: Any = None, y: Any = None) -> float:
         """Minus the energy score of the posterior predictive on held-out rows: higher is better.
 
         It does not depend on the estimator's distance, so it can compare any two estimators. It
-        treats the rows as independent.
+        treats the rows as independent. In a regression, each row of y is scored against the
+        predictive distribution at its own covariates.
         """
         check_is_fitted(self)
         data = self._select_data(X, y)
         held_out = check_data(data)
-        validate_data(self, _table(data, held_out), skip_check_array=True, reset=False)
+        if self._check_covariates(X, y, len(held_out)) is not None:
+            if held_out.shape[1:] != self.observed_.shape[1:]:
+                raise ValueError(f"y has shape {held_out.shape}, but had {self.observed_.shape}.")
+            return self._predictive_mean(X, lambda datasets: conditional_score(datasets, held_out))
+        validate_data(self, as_table(data, held_out), skip_check_array=True, reset=False)
         return predictive_score(self.sample, len(self.observed_), held_out)
 
 
@@ -168,14 +272,49 @@ class SimulatingEstimator(Estimator):
     """The base of estimators that fit by simulation."""
 
     n_simulations: int = 500_000
+    transformer: Any = None
+
+    def _takes_covariates(self) -> bool:
+        return takes_covariates(self.simulator)
+
+    def _given_distance(self) -> Any:
+        """The ``distance`` argument as an object, if there is one and it is not a name."""
+        distance = getattr(self, "distance", None)
+        return None if distance is None or isinstance(distance, str) else as_distance(distance)
+
+    def _allows_missing(self) -> bool:
+        distance = self._given_distance()
+        return isinstance(distance, Summaries) and allows_missing(distance.summary)
+
+    def _compares_rows(self) -> bool:
+        """Whether the fit ignores the order of rows, so that each must carry its covariates."""
+        return not isinstance(self._given_distance(), Summaries | FunctionDistance)
+
+    def _prepare(
+        self, observed: np.ndarray, covariates: np.ndarray | None
+    ) -> tuple[np.ndarray, list[Step], dict[str, Any]]:
+        steps: list[Step] = []
+        results = {}
+        if self.transformer is not None:
+            results["transformer_"], steps = fit_transformer(self.transformer, observed)
+            observed = self._apply(steps, observed)
+        if covariates is not None and self._compares_rows():
+            steps.append(JointRows.fit(observed, covariates))
+            observed = self._apply(steps[-1:], observed)
+        return observed, steps, results
+
+    @np.errstate(all="ignore")
+    def _apply(self, steps: list[Step], observed: np.ndarray) -> np.ndarray:
+        for step in steps:
+            [(_, [transformed])] = step(np.zeros(1, int), observed[None])
+            try:
+                observed = self._check_data(transformed)
+            except ValueError as error:
+                raise ValueError(f"After the transformer: {error}") from None
+        return observed
 
     def _budget(self) -> int:
         return check_count(self.n_simulations, "n_simulations", 10)
 
     def _simulation_results(self, simulation: Simulation) -> dict[str, Any]:
         return {"n_simulations_": simulation.n_spent, "n_failed_": simulation.n_failed}
-
-
-def _table(data: Any, checked: np.ndarray) -> Any:
-    """The data in the form from which scikit-learn reads the number and names of columns."""
-    return data if isinstance(data, pd.DataFrame) else checked.reshape(len(checked), -1)

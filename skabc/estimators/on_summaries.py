@@ -42,5 +42,8 @@ class SummaryEstimator(SimulatingEstimator):
     def _allows_missing(self) -> bool:
         return allows_missing(vars(self)["summary"])
 
+    def _compares_rows(self) -> bool:
+        return False
+
     def _fit_summary(self, observed: np.ndarray, pilot: Pilot) -> JointSummary:
         return as_summary(vars(self)["summary"], observed, pilot)

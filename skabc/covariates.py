@@ -1,0 +1,92 @@
+"""Regression: showing a distance between samples how y depends on the covariates X."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from skabc.distances.base import robust_scale
+from skabc.simulator import Stack
+from skabc.validation import check_data
+
+# Steps of least squares on clipped residuals. The fit has only to take out most of the trend.
+_FIT_STEPS = 30
+# Huber's threshold, in robust standard deviations of the residuals.
+_HUBER = 1.345
+# A covariate that the others explain up to this share of its spread is redundant.
+_REDUNDANT = 1e-8
+
+
+def check_covariates(X: Any, n_rows: int | None = None) -> np.ndarray:
+    """Return a read-only float copy of the covariates, with the shape that they came in."""
+    covariates = check_data(X).reshape(np.shape(X) if hasattr(X, "shape") else np.array(X).shape)
+    if n_rows is not None and len(covariates) != n_rows:
+        raise ValueError(f"X has {len(covariates)} rows and y has {n_rows}. They must match.")
+    return covariates
+
+
+@dataclass(frozen=True)
+class JointRows:
+    """A step that turns each y into rows (residual, covariates).
+
+    The residuals are from one robust linear fit to the observed data, which then stays fixed, so
+    no information is lost and the model need not be linear.
+    """
+
+    trend: np.ndarray  # (n, k)
+    scales: np.ndarray  # (k,)
+    covariates: np.ndarray  # (n, p): centred, uncorrelated and of unit variance
+
+    @classmethod
+    def fit(cls, observed: np.ndarray, covariates: np.ndarray) -> Self:
+        """Fit the trend of ``(n,)`` or ``(n, k)`` observations."""
+        y, white = observed.reshape(len(observed), -1), _orthonormal(covariates)
+        _check_rows(len(y), len(white))
+        trend = np.column_stack([_robust_trend(column, white) for column in y.T])
+        scales = [robust_scale(r) or 1.0 for r in (y - trend).T]
+        return cls(trend, np.array(scales), white)
+
+    def __call__(self, rows: np.ndarray, datasets: np.ndarray) -> list[Stack]:
+        _check_rows(datasets.shape[1], len(self.trend))
+        k = len(self.scales)
+        joint = np.empty((*datasets.shape[:2], k + self.covariates.shape[1]))
+        joint[..., :k] = (datasets.reshape(-1, *self.trend.shape) - self.trend) / self.scales
+        joint[..., k:] = self.covariates
+        return [(rows, joint[..., 0] if joint.shape[2] == 1 else joint)]
+
+
+def _check_rows(n_rows: int, expected: int) -> None:
+    if n_rows != expected:
+        raise ValueError(
+            f"A data set has {n_rows} rows and X has {expected}. In a regression the simulator "
+            "and any transformer must give one row for each row of X; otherwise use a summary."
+        )
+
+
+def _orthonormal(covariates: np.ndarray) -> np.ndarray:
+    """Gram-Schmidt, in the columns' order, without those that are constant or redundant."""
+    basis = np.ones((len(covariates), 1))
+    for column in covariates.reshape(len(covariates), -1).T:
+        rest = column - column.mean()
+        rest = rest - basis @ (rest @ basis) / len(basis)
+        if np.ptp(column) > 0 and rest.std() > _REDUNDANT * column.std():
+            basis = np.column_stack([basis, rest / rest.std()])
+    return basis[:, 1:]
+
+
+def _robust_trend(y: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+    """The fitted values of Huber's regression, started from the median."""
+    design = np.column_stack([np.ones(len(y)), covariates])
+    trend = np.full(len(y), np.median(y))
+    for _ in range(_FIT_STEPS):
+        limit = _HUBER * robust_scale(y - trend)
+        trend += design @ (np.clip(y - trend, -limit, limit) @ design) / len(y)
+    return trend
+
+
+def conditional_score(predictive: np.ndarray, held_out: np.ndarray) -> float:
+    """Minus the mean over rows of E|Y - y| - ½ E|Y - Y'|, where Y is a draw for that row."""
+    draws = predictive.reshape(*predictive.shape[:2], -1)
+    to_data = np.linalg.norm(draws - held_out.reshape(len(held_out), -1), axis=2)
+    apart = np.linalg.norm(draws - np.roll(draws, 1, axis=0), axis=2)
+    return float(np.nanmean(0.5 * apart - to_data))
