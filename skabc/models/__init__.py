@@ -4,6 +4,7 @@ from skabc.models.arma import ARMA, MovingAverage
 from skabc.models.base import Model
 from skabc.models.g_and_k import GAndK
 from skabc.models.garch import GARCH
+from skabc.models.multivariate_g_and_k import MultivariateGAndK
 from skabc.models.normal import Normal
 from skabc.models.normal_mixture import NormalMixture
 from skabc.models.queue import MG1Queue
@@ -18,6 +19,7 @@ __all__ = [
     "MG1Queue",
     "Model",
     "MovingAverage",
+    "MultivariateGAndK",
     "Normal",
     "NormalMixture",
     "Stable",
