@@ -55,12 +55,19 @@ class Summaries(Distance):
         return self
 
     def rescale(self, pilot: Any, size: int = _N_PILOT) -> None:
-        """Take the scales from up to ``size`` new simulations."""
-        gaps = pilot.pairs(size, self.summary_, len(self.scales_))[1] - self.summary_.observed
-        if len(gaps):
-            # A constant that misses the data must not drown the other summaries.
-            scales = np.array([robust_scale(column) or abs(column[0]) for column in gaps.T])
-            self.scales_ = np.where(scales > 0, scales, self.scales_)
+        """Take the scales from up to ``size`` of a pilot's simulations."""
+        values = pilot.pairs(size, self.summary_, len(self.scales_))[1]
+        if len(values):
+            spreads = self.spreads(values)
+            self.scales_ = np.where(spreads > 0, spreads, self.scales_)
+
+    def spreads(self, values: np.ndarray) -> np.ndarray:
+        """Robust standard deviations of summaries ``(n, f)``.
+
+        A constant gets its distance from the observed value, so that it cannot drown the others.
+        """
+        gaps = values - self.summary_.observed
+        return np.array([robust_scale(column) or abs(column[0]) for column in gaps.T])
 
     def features(self, simulated: np.ndarray) -> np.ndarray:
         """The summaries ``(batch, f)``, not scaled."""

@@ -10,7 +10,7 @@ import numpy as np
 from skabc.distances import CvM, Distance, Hellinger, Wasserstein, as_distance
 from skabc.estimators.base import SimulatingEstimator
 from skabc.prior import Prior
-from skabc.samplers import SAMPLERS, Particles
+from skabc.samplers import SAMPLERS, Particles, Sampler
 from skabc.samplers.base import Measure
 from skabc.samplers.mixture import Mixture
 from skabc.samplers.pool import TIE
@@ -61,6 +61,9 @@ class BaseABC(SimulatingEstimator):
         cautions += self._cautions(particles, simulation)
         return particles, {"distance_": distance}
 
+    def _sampler(self) -> Sampler:
+        return SAMPLERS[self.sampler]
+
     def _run_sampler(
         self,
         measure: Measure,
@@ -70,7 +73,7 @@ class BaseABC(SimulatingEstimator):
     ) -> Particles:
         """Spend the rest of the budget. The history counts the simulations before it too."""
         n_before = simulation.n_spent
-        particles = SAMPLERS[self.sampler](
+        particles = self._sampler()(
             simulation.prior,
             measure,
             n_simulations=simulation.remaining,

@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 
 from skabc.adjustment import Trend, adjust, linear_trend
+from skabc.cautious_smc import cautious_smc
 from skabc.distances import Summaries
+from skabc.distances.base import robust_scale
 from skabc.estimators.abc import BaseABC
 from skabc.estimators.on_summaries import SummaryEstimator
 from skabc.prior import Prior
 from skabc.regression import check_regressor, regressor_trend
-from skabc.samplers import SAMPLERS, Particles
+from skabc.samplers import Particles, Sampler
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.pool import TIE
-from skabc.simulation import Pilot, Simulation
+from skabc.simulation import Simulation
 from skabc.validation import check_option
 from skabc.weights import resample
 
@@ -28,8 +30,11 @@ _MAX_STAGES, _STAGE_SHARE = 5, 0.05
 _SMALLEST_STAGE = 400
 # A short run's effective sample size: enough to keep a minor mode, and at most this share of it.
 _STAGE_PARTICLES, _STAGE_ACCEPTANCE = 300, 0.1
-# Simulations behind refreshed scales, as a share of a short run.
-_RESCALE_SHARE = 0.1
+# Pairs of simulations behind refreshed scales: a share of a short run, and enough for 5%.
+_PAIRS_SHARE, _MAX_PAIRS = 0.1, 500
+# A scale is at least this share of the summary's spread, or one with next to no noise would drown
+# the others while the draws are still far from matching it.
+_LEAST_SCALE = 0.25
 # The scales are frozen once none has changed by more than this factor.
 _STEADY = 1.5
 # Beyond this many summaries the draws do not carry them, which would fill the memory.
@@ -42,9 +47,9 @@ _DRAWS_PER_SUMMARY = 10
 class SummaryABC(BaseABC, SummaryEstimator):
     """ABC on the Euclidean distance between summary statistics, each over a robust scale.
 
-    The scales come from simulations: first from the prior, then from short runs that close in on
-    the posterior. They are frozen for the main run. With ``sampler="rejection"`` they stay the
-    prior's.
+    A scale is at first the summary's spread over simulations from the prior. Short runs then
+    close in on the posterior, and bring it down to the summary's noise there. The scales are frozen
+    for the main run. With ``sampler="rejection"`` they stay the prior's.
 
     Parameters
     ----------
@@ -83,6 +88,9 @@ class SummaryABC(BaseABC, SummaryEstimator):
 
     def _distance(self) -> Summaries:
         return Summaries(vars(self)["summary"])
+
+    def _sampler(self) -> Sampler:
+        return cautious_smc if self.sampler == "smc" else super()._sampler()
 
     def _infer(
         self,
@@ -132,7 +140,7 @@ class SummaryABC(BaseABC, SummaryEstimator):
         if self.sampler == "rejection" or len(distance.scales_) == 1 or size < _SMALLEST_STAGE:
             return None
         for _ in range(_MAX_STAGES):
-            stage = SAMPLERS["smc"](
+            stage = cautious_smc(
                 simulation.prior,
                 functools.partial(simulation.run, statistic=distance.measure),
                 n_simulations=size,
@@ -147,15 +155,35 @@ class SummaryABC(BaseABC, SummaryEstimator):
             if stage.tolerance <= (self.tolerance or 0) * TIE:
                 break
             before = distance.scales_
-            pilot = Pilot(simulation, rng, functools.partial(_draw, stage))
-            distance.rescale(pilot, int(_RESCALE_SHARE * size))
+            distance.scales_ = _local_scales(distance, stage, simulation, size, rng)
             if np.abs(np.log(distance.scales_ / before)).max() < np.log(_STEADY):
                 break
         return start
 
 
-def _draw(particles: Particles, size: int, rng: np.random.Generator) -> np.ndarray:
-    return particles.points[resample(particles.weights, size, rng)]
+def _local_scales(
+    distance: Summaries,
+    stage: Particles,
+    simulation: Simulation,
+    size: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Each summary's noise, from two simulations at each of some draws.
+
+    Its whole spread over the draws would not do: among many noisy summaries, a precise one would
+    never gain the weight that narrows the draws.
+    """
+    n_pairs = min(int(_PAIRS_SHARE * size), _MAX_PAIRS)
+    points = stage.points[resample(stage.weights, n_pairs, rng)].repeat(2, axis=0)
+    values = simulation.run(points, distance.features, distance.scales_.shape)
+    differences = values[::2] - values[1::2]
+    differences = differences[~np.isnan(differences[:, 0])]
+    if not len(differences):
+        return distance.scales_
+    noise = np.array([robust_scale(column) for column in differences.T]) / np.sqrt(2)
+    spread = distance.spreads(values[~np.isnan(values[:, 0])])
+    scales = np.maximum(noise, _LEAST_SCALE * spread)
+    return np.where(scales > 0, scales, distance.scales_)
 
 
 def _unmatched(gaps: np.ndarray) -> np.ndarray:

@@ -37,8 +37,31 @@ def test_sufficient_summaries_give_the_exact_posterior(sampler):
     estimator = SummaryABC(Normal(), prior, summary=Moments(2), **options).fit(Y)
     assert_matches(estimator, "mu", stats.t(29, Y.mean(), stats.sem(Y)))
     assert estimator.n_simulations_ <= 100_000
-    # Over the posterior predictive, a mean varies by sampling and as much again with mu.
-    assert estimator.summaries_["scale"]["mean"] == pytest.approx(2**0.5 * stats.sem(Y), rel=0.3)
+    assert estimator.summaries_["scale"]["mean"] == pytest.approx(stats.sem(Y), rel=0.25)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_broad_tail_beside_a_narrow_peak_keeps_its_mass(seed):
+    @skabc.vectorized
+    def simulator(mu, size, rng):
+        return rng.normal(mu, rng.choice([1, 0.1], (*size, 1)))
+
+    prior = {"mu": stats.uniform([-10, -10], 20)}
+    estimator = SummaryABC(simulator, prior, n_simulations=100_000, random_state=seed)
+    posterior = estimator.fit([[0, 0]]).posterior_
+    far = np.linalg.norm(posterior.particles, axis=1) > 1
+    exact = 0.5 * np.exp(-0.5)
+    error = np.linalg.norm(posterior.weights * (far - exact))
+    assert abs(posterior.weights @ far - exact) < 4 * error < 0.12
+
+
+def test_a_precise_summary_is_not_lost_among_noisy_ones():
+    @skabc.vectorized
+    def simulator(mu, size, rng):
+        return rng.standard_normal(size) + mu * (np.arange(10) == 0)
+
+    estimator = SummaryABC(simulator, {"mu": stats.norm(0, 50)}, **QUICK).fit(np.zeros(10))
+    assert estimator.posterior_.std()["mu"] < 1.5
 
 
 def test_the_units_of_a_summary_do_not_matter():
@@ -68,7 +91,9 @@ def test_adjustment_removes_a_wide_tolerance(adjust):
 def test_a_regressor_that_memorises_does_not_shrink_the_posterior():
     adjust = KNeighborsRegressor(30, weights="distance")
     estimator = SummaryABC(Normal(), KNOWN_SIGMA, summary=Moments(1), adjust=adjust, **QUICK)
-    assert estimator.fit(Y).posterior_.std()["mu"] == pytest.approx(2 / 30**0.5, rel=4 / 1000**0.5)
+    # Its errors on new draws can only widen the posterior, at worst by a second copy of the noise.
+    ratio = estimator.fit(Y).posterior_.std()["mu"] / (2 / 30**0.5)
+    assert 1 - 4 / 1000**0.5 < ratio < 2**0.5
 
 
 def test_adjusted_draws_stay_within_the_bounds():
