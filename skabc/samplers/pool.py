@@ -28,6 +28,7 @@ class Fold:
         self.proposals: Mixture | None = None
         self.points, self.outputs = np.empty((0, prior.dim)), np.empty((0, 1))
         self.log_prior, self.log_proposal = np.empty(0), np.empty(0)
+        self.newest = self.points  # what the last round added, in order of distance
 
     def __len__(self) -> int:
         return len(self.points)
@@ -53,6 +54,7 @@ class Fold:
 
     def insert(self, points: np.ndarray, outputs: np.ndarray) -> None:
         """Add draws of a round that has been counted."""
+        self.newest = points.take(np.argsort(outputs[:, 0], kind="stable"), 0)
         log_prior = self.prior.log_density(points)
         log_proposal = log_prior + (np.log(self.n_from_prior) if self.n_from_prior else -np.inf)
         if self.proposals:

@@ -12,7 +12,7 @@ from skabc.samplers.pool import TIE, Pool
 Propose = Callable[[Pool, float], Mixture | None]
 
 # Small early rounds descend quickly from a wide prior; large later ones cost less to fit.
-_FIRST_ROUND, _SMALLEST_ROUND, _GROWTH = 1200, 50, 1.15
+_FIRST_ROUND, _SMALLEST_ROUND, _GROWTH = 800, 50, 1.15
 # The first round is at most this share of the budget.
 _FIRST_SHARE = 1 / 25
 # Memory follows the largest round, not the budget.

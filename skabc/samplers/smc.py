@@ -31,6 +31,11 @@ _GREED = (0.9, 0.4)
 # covariance; skewed tails need more.
 _GREEDY_WIDTHS = ((0.4, 1.4), (0.4, 2.3), (0.2, 4.5))
 _WEIGHTED_WIDTHS = ((0.5, 1.7), (0.35, 3.5), (0.15, 9.0))
+# Early on, part of the proposal searches around each of the last round's closest draws, at this
+# multiple of the local sd. A narrow mode then takes over from its first lucky draw.
+_N_SCOUTS, _SCOUT_SCALE = 30, 0.6
+# That part's share at the start, and the share of the budget by which it has fallen to nothing.
+_SCOUTING, _SCOUTING_UNTIL = 0.7, 0.15
 # In the fit, no draw counts for more than this many average draws.
 _HEAVIEST = 10
 # The share of the proposal that is optimised, reached at this share of the budget. Earlier
@@ -92,10 +97,17 @@ def _fit_components(
     weights = np.minimum(weights, _HEAVIEST / len(weights))
     weighted = fit_mixture(fold.points[:n_weighted], weights / weights.sum(), rng)
     greed = np.interp(progress, (0, 1), _GREED)
-    return Mixture.join(
+    fitted = Mixture.join(
         [(greed * share, greedy.widened(factor)) for share, factor in _GREEDY_WIDTHS]
         + [((1 - greed) * share, weighted.widened(factor)) for share, factor in _WEIGHTED_WIDTHS]
     )
+    scouting = _SCOUTING * (1 - progress / _SCOUTING_UNTIL)
+    centres = fold.newest[:_N_SCOUTS]
+    if scouting <= 0 or not len(centres):
+        return fitted
+    roots = greedy.roots[greedy.log_terms(centres).argmax(axis=0)] * _SCOUT_SCALE
+    scouts = Mixture.from_roots(np.full(len(centres), 1 / len(centres)), centres, roots)
+    return Mixture.join([(scouting, scouts), (1 - scouting, fitted)])
 
 
 def _best_forecast(
