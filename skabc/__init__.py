@@ -2,24 +2,36 @@
 
 from importlib.metadata import version
 
-from skabc import distances, models, plot
+from skabc import datasets, distances, model_selection, models, plot, preprocessing, summaries
 from skabc.estimators.abc import CvMABC, DistanceABC, HellingerABC, WassersteinABC
+from skabc.estimators.calibrated import CalibratedABC
+from skabc.estimators.exact import ExactBayes
+from skabc.estimators.minimum_distance import MDEstimator
+from skabc.estimators.summary_abc import SummaryABC
 from skabc.posterior import Posterior
 from skabc.prior import Prior
 from skabc.simulation import SimulatorWarning
 from skabc.simulator import vectorized
 
 __all__ = [
+    "CalibratedABC",
     "CvMABC",
     "DistanceABC",
+    "ExactBayes",
     "HellingerABC",
+    "MDEstimator",
     "Posterior",
     "Prior",
     "SimulatorWarning",
+    "SummaryABC",
     "WassersteinABC",
+    "datasets",
     "distances",
+    "model_selection",
     "models",
     "plot",
+    "preprocessing",
+    "summaries",
     "vectorized",
 ]
 __version__ = version("skabc")

@@ -50,7 +50,7 @@ class Block(ABC):
         return np.isfinite(self.log_density(points))
 
     def limits(self) -> tuple[Any, Any]:
-        """Bounds on each continuous coordinate, where they are simple."""
+        """Bounds on each coordinate, where they are simple."""
         return -np.inf, np.inf
 
 
@@ -111,15 +111,18 @@ class _Lattice(_Univariate):
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         # By inversion, since SciPy's own draws truncate a fractional shift.
         levels = rng.random((size, *self.shape))
-        return _dither(self.quantile(levels).reshape(size, -1), rng)
+        return _dither((self.quantile(levels) - self.median % 1).reshape(size, -1), rng)
 
     def values(self, points: np.ndarray) -> np.ndarray:
         shift = self.median % 1
-        whole = np.rint(super().values(points) - shift).astype(np.int64)
+        whole = np.rint(super().values(points)).astype(np.int64)
         return whole + shift if shift.any() else whole
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         return self.distribution.logpmf(self.values(points)).reshape(points.shape).sum(axis=1)
+
+    def limits(self) -> tuple[Any, Any]:
+        return np.ravel(np.floor(self.lower) - 0.5), np.ravel(np.floor(self.upper) + 0.5)
 
 
 class _Table(Block):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from skabc import plot
 from skabc.chains import chain_ess, split_r_hat
+from skabc.table import Table
 from skabc.validation import check_level, check_rng
 from skabc.weights import effective_size, resample
 
@@ -144,10 +145,11 @@ class Posterior:
         tail = (1 - check_level(level)) / 2
         return self.quantile([tail, 1 - tail]).T.set_axis(["lower", "upper"], axis=1)
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
+    def summary(self, level: float = 0.95) -> Table:
         """Mean, sd, credible interval and Monte Carlo error of the mean; for chains, R-hat."""
         parts = [self.mean(), self.std(), self.interval(level), self._series(self._errors, "mcse")]
-        return pd.concat([*parts, self.r_hat], axis=1)
+        note = f"{100 * level:g}% credible intervals. Effective sample size {self.ess:,.0f}."
+        return Table(pd.concat([*parts, self.r_hat], axis=1)).with_notes(note)
 
     def to_frame(self) -> pd.DataFrame:
         """The equally weighted draws, with a column for each parameter."""
@@ -176,26 +178,8 @@ class Posterior:
         """Draw each marginal, and the draws of each pair. See `skabc.plot.pairs`."""
         return plot.pairs(self, names, truth=truth, ax=ax)
 
-    def _title(self) -> str:
-        return f"Posterior: effective sample size {self.ess:,.0f}, 95% intervals"
-
     def __repr__(self) -> str:
-        return f"{self._title()}\n{format_table(self.summary()).to_string()}"
+        return repr(self.summary())
 
     def _repr_html_(self) -> str:
-        # MathJax would read a dollar sign in a name as the start of a formula.
-        table = format_table(self.summary()).to_html(classes="tex2jax_ignore mathjax_ignore")
-        return f"<p>{self._title()}</p>\n{table}"
-
-
-def format_table(table: pd.DataFrame) -> pd.DataFrame:
-    """Numbers as text, each row to the third digit of its second column: an sd or an error."""
-
-    def format_row(row: pd.Series) -> pd.Series:
-        spread = row.iloc[1]
-        decimals = max(2 - int(np.floor(np.log10(spread))), 0) if 0 < spread < np.inf else 3
-        spec = f".{decimals}f" if decimals <= 8 else ".4g"
-        text = [f"{x:.3f}" if name == "r_hat" else f"{x:{spec}}" for name, x in row.items()]
-        return pd.Series(text, index=row.index)
-
-    return table.apply(format_row, axis=1)
+        return self.summary()._repr_html_()

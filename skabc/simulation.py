@@ -111,17 +111,16 @@ class Simulation:
         self, points: np.ndarray, statistic: Statistic, shape: tuple[int, ...] = ()
     ) -> np.ndarray:
         """Simulate at each point, and return ``(n, *shape)`` statistics: NaN where it failed."""
-        result = np.full((len(points), *shape), np.nan)
-        for rows, values in self._stacks(points, statistic):
-            result[rows] = values
-        return result
+        return self.run_pooled(points, statistic, 1, shape)
 
-    def run_pooled(self, points: np.ndarray, statistic: Statistic, n_pooled: int) -> np.ndarray:
-        """One number a point: the statistic of ``n_pooled`` data sets joined end to end.
+    def run_pooled(
+        self, points: np.ndarray, statistic: Statistic, n_pooled: int, shape: tuple[int, ...] = ()
+    ) -> np.ndarray:
+        """Like `run`, for the statistic of ``n_pooled`` data sets joined end to end.
 
         Unlike a larger ``size``, this is valid for any simulator. Failed data sets are left out.
         """
-        result = np.full(len(points), np.nan)
+        result = np.full((len(points), *shape), np.nan)
         for rows, values in self._stacks(points.repeat(n_pooled, axis=0), statistic, n_pooled):
             result[rows // n_pooled] = values
         return result

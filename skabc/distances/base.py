@@ -1,7 +1,7 @@
 """What every distance shares, and the extension of a distance on the line to several columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +12,35 @@ from skabc.validation import check_count, check_data
 # Returns up to the given number of data sets simulated from the model.
 Pilot = Callable[[int], list[np.ndarray]]
 
+# Points at which a distribution or quantile function is read, as features.
+N_FEATURES = 64
+
 
 class Distance(BaseEstimator, ABC):
     """A distance from one observed sample to many simulated ones.
 
-    A sample is ``(n,)`` if it has one column, and ``(n, k)`` otherwise.
+    A sample is ``(n,)`` if it has one column, and ``(n, k)`` otherwise. A distance that is a norm
+    between vectors computed from each sample should define `features`: `CalibratedABC` needs them.
     """
+
+    def features(self, simulated: np.ndarray) -> np.ndarray:
+        """Vectors ``(batch, f)`` between which the distance is a norm, or nearly one."""
+        raise NotImplementedError(f"{type(self).__name__} has no features.")
+
+    @property
+    def has_features(self) -> bool:
+        """Whether the distance defines `features`."""
+        return type(self).features is not Distance.features
+
+    @property
+    def is_euclidean(self) -> bool:
+        """Whether the fitted distance is, up to a factor, the Euclidean one between features."""
+        return False
+
+    @property
+    def pools(self) -> bool:
+        """Whether the fitted distance can take several data sets joined end to end."""
+        return False
 
     @abstractmethod
     def fit(self, observed: np.ndarray, pilot: Pilot | None = None) -> Self:
@@ -62,6 +85,17 @@ class SlicedDistance(Distance):
     @abstractmethod
     def _measure_line(self, simulated: np.ndarray) -> np.ndarray: ...
 
+    @abstractmethod
+    def _line_features(self, simulated: np.ndarray) -> np.ndarray: ...
+
+    @property
+    def is_euclidean(self) -> bool:
+        return self._power == 2
+
+    @property
+    def pools(self) -> bool:
+        return True
+
     def _column_scales(self, observed: np.ndarray) -> np.ndarray:
         return np.array([robust_scale(column) or 1.0 for column in observed.T])
 
@@ -81,12 +115,18 @@ class SlicedDistance(Distance):
     def measure(self, simulated: np.ndarray) -> np.ndarray:
         if self.directions_ is None:
             return self._measure_line(simulated)
-        rows = simulated.reshape(-1, simulated.shape[2])
-        distances = [
-            line.measure((rows @ direction).reshape(simulated.shape[:2]))
-            for line, direction in zip(self.slices_, self.directions_, strict=True)
-        ]
+        distances = [line.measure(sample) for line, sample in self._project(simulated)]
         return power_mean(np.column_stack(distances), self.power_)
+
+    def features(self, simulated: np.ndarray) -> np.ndarray:
+        if self.directions_ is None:
+            return self._line_features(simulated)
+        return np.hstack([line.features(sample) for line, sample in self._project(simulated)])
+
+    def _project(self, simulated: np.ndarray) -> Iterator[tuple["SlicedDistance", np.ndarray]]:
+        rows = simulated.reshape(-1, simulated.shape[2])
+        for line, direction in zip(self.slices_, np.asarray(self.directions_), strict=True):
+            yield line, (rows @ direction).reshape(simulated.shape[:2])
 
 
 def directions(n_columns: int, size: int | None) -> np.ndarray:

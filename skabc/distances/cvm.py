@@ -4,7 +4,14 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from skabc.distances.base import Pilot, SlicedDistance, count_rows, power_mean, robust_scale
+from skabc.distances.base import (
+    N_FEATURES,
+    Pilot,
+    SlicedDistance,
+    count_rows,
+    power_mean,
+    robust_scale,
+)
 from skabc.validation import check_number
 
 # Cells of the look-up table: enough that few hold an observation, few enough to stay in cache.
@@ -53,13 +60,27 @@ class CvM(SlicedDistance):
         # F on each gap between observed values, from minus to plus infinity.
         self.cdf_ = np.append(0, np.cumsum(self.counts_)) / len(observed)
         self.table_ = _CDFTable(self.values_, self.cdf_, observed)
+        # Features: the distribution function between observations, at evenly spaced levels.
+        levels = (np.arange(N_FEATURES) + 0.5) / N_FEATURES
+        gaps = np.searchsorted((self.cdf_[:-1] + self.cdf_[1:]) / 2, levels)
+        gaps, counts = np.unique(gaps, return_counts=True)
+        step = np.diff(self.values_).min(initial=np.ptp(self.values_) or 1.0)
+        ends = np.concatenate([[self.values_[0] - step], self.values_, [self.values_[-1] + step]])
+        self.nodes_ = (ends[gaps] + ends[gaps + 1]) / 2
+        self.node_weights_ = np.sqrt(counts / N_FEATURES)
+        self.node_table_ = _CDFTable(self.nodes_, np.arange(len(gaps) + 1), observed)
+
+    def _line_features(self, simulated: np.ndarray) -> np.ndarray:
+        cells, _ = self.node_table_.look_up(simulated.ravel())
+        counts = count_rows(cells.reshape(simulated.shape), len(self.nodes_) + 1)
+        return counts[:, :-1].cumsum(axis=1) * (self.node_weights_ / simulated.shape[1])
 
     def _measure_line(self, simulated: np.ndarray) -> np.ndarray:
         ordered = np.sort(simulated, axis=1)
         flat = ordered.ravel()
         if self.power_ == 2 and not (flat[1:] == flat[:-1]).any():
-            cdf = self.table_.look_up(flat)
-            if cdf is not None:
+            cdf, tied = self.table_.look_up(flat)
+            if not tied:
                 return self._squared_without_ties(cdf.reshape(ordered.shape))
         return self._any_order(ordered)
 
@@ -123,13 +144,11 @@ class _CDFTable:
         position *= self.rate
         return position.astype(np.intp)
 
-    def look_up(self, values: np.ndarray) -> np.ndarray | None:
-        """F at ``values``, or None if one of them equals an observation."""
+    def look_up(self, values: np.ndarray) -> tuple[np.ndarray, bool]:
+        """F just below ``values``, and whether one of them equals an observation."""
         cdf = self.table.take(self._cells(values), mode="clip")
         unknown = np.flatnonzero(cdf < 0)
         values = values[unknown]
         below = np.searchsorted(self.values, values)
-        if (self.values.take(below, mode="clip") == values).any():
-            return None
         cdf[unknown] = self.cdf[below]
-        return cdf
+        return cdf, bool((self.values.take(below, mode="clip") == values).any())

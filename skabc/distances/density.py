@@ -78,13 +78,13 @@ class KernelGrid:
 
 
 class FrequencyGrid:
-    """Relative frequencies of the observed values of a lattice, and of all others together."""
+    """Frequencies of the lattice's values at or near the data, and of all others together."""
 
     spacing = 1.0
 
     def __init__(self, observed: np.ndarray, step: float) -> None:
         self.origin, self.step = np.quantile(observed, 0.5, method="lower"), step
-        self.levels = np.unique(self._level(observed))
+        self.levels = np.unique(self._level(observed)[:, None] + np.arange(-2, 3))
 
     def _level(self, values: np.ndarray) -> np.ndarray:
         return np.rint((values - self.origin) / self.step)
@@ -113,7 +113,7 @@ class DensityDistance(SlicedDistance):
         scale, step = robust_scale(observed), lattice_step(observed)
         if self.bandwidth is not None:
             self.bandwidth_ = check_number(self.bandwidth, "bandwidth", np.finfo(float).tiny)
-        elif step > 2 * BANDWIDTH * scale and simulates_lattice(pilot, observed, step):
+        elif step > 2 * BANDWIDTH * scale and _simulates_lattice(pilot, observed, step):
             self.bandwidth_ = 0.0
         elif scale > 0:
             # Under a narrower kernel, rounded data are a comb that no continuous model matches.
@@ -130,6 +130,9 @@ class DensityDistance(SlicedDistance):
             self.grid_ = KernelGrid(observed, max(_WARP * scale, self.bandwidth_), self.bandwidth_)
         self.masses_ = self.grid_.masses(observed[None])[0]
 
+    def _line_features(self, simulated: np.ndarray) -> np.ndarray:
+        return self.grid_.masses(simulated)
+
 
 def lattice_step(sample: np.ndarray) -> float:
     """The usual gap between neighbouring values, which for rounded data is the rounding step."""
@@ -141,14 +144,15 @@ def lattice_step(sample: np.ndarray) -> float:
     return float(np.quantile(gaps, 0.25, method="lower"))
 
 
-def simulates_lattice(pilot: Pilot | None, observed: np.ndarray, step: float) -> bool:
+def on_lattice(sample: np.ndarray, observed: np.ndarray, step: float) -> np.ndarray:
+    """Which values lie a whole number of steps from a middle observation."""
+    steps = (sample - np.quantile(observed, 0.5, method="lower")) / step
+    return np.abs(steps - np.rint(steps)) < 1e-3
+
+
+def _simulates_lattice(pilot: Pilot | None, observed: np.ndarray, step: float) -> bool:
     """Whether the data and the model's samples all lie on one lattice with this step."""
-
-    def on_lattice(sample: np.ndarray) -> bool:
-        steps = (sample - np.quantile(observed, 0.5, method="lower")) / step
-        return bool(np.allclose(steps, np.rint(steps), rtol=0, atol=1e-3))
-
-    if pilot is None or not on_lattice(observed):
+    if pilot is None or not on_lattice(observed, observed, step).all():
         return False
     samples = pilot(_PILOT_SIZE)
-    return len(samples) > 0 and all(map(on_lattice, samples))
+    return len(samples) > 0 and bool(on_lattice(np.concatenate(samples), observed, step).all())

@@ -42,7 +42,10 @@ class Hellinger(DensityDistance):
     def _power(self) -> float:
         return 2
 
+    def _line_features(self, simulated: np.ndarray) -> np.ndarray:
+        return np.sqrt(self.grid_.masses(simulated))
+
     def _measure_line(self, simulated: np.ndarray) -> np.ndarray:
-        affinity = np.sqrt(self.grid_.masses(simulated)) @ np.sqrt(self.masses_)
+        affinity = self._line_features(simulated) @ np.sqrt(self.masses_)
         # Rounded, so that equal frequencies are at distance exactly 0.
         return np.sqrt(np.maximum(1 - affinity.astype(float), 0).round(14))

@@ -69,6 +69,10 @@ class Summaries(Distance):
         gaps = values - self.summary_.observed
         return np.array([robust_scale(column) or abs(column[0]) for column in gaps.T])
 
+    @property
+    def is_euclidean(self) -> bool:
+        return True
+
     def features(self, simulated: np.ndarray) -> np.ndarray:
         """The summaries ``(batch, f)``, not scaled."""
         return self.summary_(simulated)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from skabc.distances.base import Pilot, SlicedDistance, power_mean
+from skabc.distances.base import N_FEATURES, Pilot, SlicedDistance, power_mean
 from skabc.validation import check_number, check_option
 
 # "auto" solves exactly up to this many rows: about half a millisecond a data set.
@@ -60,24 +60,38 @@ class Wasserstein(SlicedDistance):
         small = len(observed) <= _AUTO_EXACT_ROWS and self._power < np.inf
         exact = observed.ndim == 1 or self.method == "exact" or (self.method == "auto" and small)
         self.method_ = "exact" if exact else "sliced"
-        if observed.ndim == 1 or not exact:
-            return super().fit(observed, pilot)
-        if self._power == np.inf or len(observed) > _MAX_EXACT_ROWS:
+        self.solves_ = exact and observed.ndim > 1
+        if self.solves_ and (self._power == np.inf or len(observed) > _MAX_EXACT_ROWS):
             raise ValueError(
                 f"Exact transport on several columns needs a finite p and at most "
                 f"{_MAX_EXACT_ROWS:,} rows; got p={self.p} and {len(observed):,} rows. "
                 "Use method='sliced'."
             )
         self.observed_ = observed
-        return self
+        return super().fit(observed, pilot)
+
+    @property
+    def is_euclidean(self) -> bool:
+        return self._power == 2 and not self.solves_
+
+    @property
+    def pools(self) -> bool:
+        return not self.solves_
 
     def measure(self, simulated: np.ndarray) -> np.ndarray:
-        if simulated.ndim == 2 or self.method_ == "sliced":
+        if not self.solves_:
             return super().measure(simulated)
         return np.array([_transport(self.observed_, sample, self.p) for sample in simulated])
 
     def _fit_line(self, observed: np.ndarray, pilot: Pilot | None) -> None:
         self.observed_ = np.sort(observed)
+
+    def _line_features(self, simulated: np.ndarray) -> np.ndarray:
+        """The means of the quantile function over equal stretches."""
+        size = min(N_FEATURES, len(self.observed_))
+        stretch, theirs, lengths = _quantile_steps(size, simulated.shape[1])
+        pieces = np.sort(simulated, axis=1).take(theirs, axis=1) * (size * lengths)
+        return np.add.reduceat(pieces, np.searchsorted(stretch, np.arange(size)), axis=1)
 
     def _measure_line(self, simulated: np.ndarray) -> np.ndarray:
         ordered = np.sort(simulated, axis=1)

@@ -70,6 +70,7 @@ class BaseABC(SimulatingEstimator):
         simulation: Simulation,
         rng: np.random.Generator,
         start: Mixture | None = None,
+        default_tolerance: float | None = None,
     ) -> Particles:
         """Spend the rest of the budget. The history counts the simulations before it too."""
         n_before = simulation.n_spent
@@ -78,7 +79,7 @@ class BaseABC(SimulatingEstimator):
             measure,
             n_simulations=simulation.remaining,
             n_particles=int(self.n_particles),
-            tolerance=self.tolerance,
+            tolerance=default_tolerance if self.tolerance is None else self.tolerance,
             rng=rng,
             start=start,
         )

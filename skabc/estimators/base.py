@@ -25,6 +25,7 @@ from skabc.scoring import predictive_score
 from skabc.simulation import Simulation
 from skabc.simulator import Simulator, Step, takes_covariates
 from skabc.summaries import allows_missing
+from skabc.table import Table
 from skabc.transformation import fit_transformer
 from skabc.validation import as_table, check_count, check_data, check_rng
 from skabc.weights import resample
@@ -171,10 +172,13 @@ class Estimator(BaseEstimator, ABC):
             "_weights": particles.weights,
         }
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """The posterior's table: mean, sd, credible interval and Monte Carlo error."""
+    def summary(self, level: float = 0.95) -> Table:
+        """The posterior's table, a DataFrame, with notes on what the fit cost and any warning."""
         check_is_fitted(self)
-        return self.posterior_.summary(level)
+        return self.posterior_.summary(level).with_notes(*self._notes())
+
+    def _notes(self) -> list[str]:
+        return [f"Warning: {caution}" for caution in self.warnings_]
 
     def sample(self, n_datasets: int = 1, random_state: Any = None, *, X: Any = None) -> Any:
         """Simulate data sets from the posterior predictive distribution.
@@ -312,6 +316,10 @@ class SimulatingEstimator(Estimator):
             except ValueError as error:
                 raise ValueError(f"After the transformer: {error}") from None
         return observed
+
+    def _notes(self) -> list[str]:
+        spent = f"{self.n_simulations_:,} simulations, of which {self.n_failed_:,} failed."
+        return [spent, *super()._notes()]
 
     def _budget(self) -> int:
         return check_count(self.n_simulations, "n_simulations", 10)

@@ -90,7 +90,7 @@ def draw_marginal(ax: "Axes", posterior: "Posterior", name: str, **style: Any) -
         ax.vlines(levels, 0, masses, color=style.get("color"))
         ax.locator_params(axis="x", integer=bool((levels % 1 == 0).all()))
     else:
-        x, density = _density(values, weights, posterior.ess)
+        x, density = density_curve(values, weights, posterior.ess)
         ax.plot(x, density, **style)
         area = ax.fill_between(x, density, color=style.get("color"), alpha=0.12, linewidth=0)
         # The axis then takes no margin past the support.
@@ -99,7 +99,9 @@ def draw_marginal(ax: "Axes", posterior: "Posterior", name: str, **style: Any) -
     ax.lines[-1].sticky_edges.y.append(0)
 
 
-def _density(values: np.ndarray, weights: np.ndarray, ess: float) -> tuple[np.ndarray, np.ndarray]:
+def density_curve(
+    values: np.ndarray, weights: np.ndarray, ess: float
+) -> tuple[np.ndarray, np.ndarray]:
     """A kernel estimate, reflected at the ends of the draws so that it stays in the support."""
     levels = np.linspace(_TAIL, 1 - _TAIL, 41)
     quantiles = np.quantile(values, levels, weights=weights, method="inverted_cdf")

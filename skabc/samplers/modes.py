@@ -3,19 +3,29 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from skabc.samplers.mixture import fit_mixture
+from skabc.samplers.mixture import Mixture, fit_mixture
 
 # Two components belong to one mode unless their means are further apart than this, in sds of
 # their mean covariance. The halves of a normal are 2.6 apart, and those of a uniform 3.5.
 _SEPARATION = 5.0
 
 
+def _fit(points: np.ndarray) -> Mixture:
+    # Unweighted, so that a light mode gets its component. The seed only starts the EM.
+    return fit_mixture(points, np.full(len(points), 1 / len(points)), np.random.default_rng(0))
+
+
+def label_pieces(points: np.ndarray) -> np.ndarray:
+    """Number the points ``(n, d)`` by a few compact pieces, of which none spans two modes."""
+    return _fit(points).log_terms(points).argmax(axis=0)
+
+
 def label_modes(points: np.ndarray) -> np.ndarray:
     """Number the points ``(n, d)`` by their mode: the groups that a valley divides."""
-    if len(points) < 2 or not np.ptp(points, axis=0).all():
+    points = points[:, np.ptp(points, axis=0) > 0]
+    if not points.size:
         return np.zeros(len(points), int)
-    # Unweighted, so that a light mode gets its component. The seed only starts the EM.
-    mixture = fit_mixture(points, np.full(len(points), 1 / len(points)), np.random.default_rng(0))
+    mixture = _fit(points)
     scale = points.std(axis=0)
     roots, means = mixture.roots / scale[:, None], mixture.means / scale
     covariances = roots @ roots.mT

@@ -151,7 +151,7 @@ class Pool:
 
 # Halving the effective size should halve the accepted mass. It is worth it if the mass falls by
 # this factor, as it does where a broad region that fits tolerably drops out.
-_MASS_GAIN = 10.0
+_MASS_GAIN = 20.0
 
 
 def choose_level(sizes: np.ndarray, masses: np.ndarray, target: float) -> int:

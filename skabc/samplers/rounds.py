@@ -18,7 +18,7 @@ _FIRST_SHARE = 1 / 25
 # Memory follows the largest round, not the budget.
 _LARGEST_ROUND = 32_000
 # Draws kept, in units of n_particles, at the start and at the end of the budget.
-_CAPACITY = (3.0, 14.0)
+_CAPACITY = (4.0, 30.0)
 # Share of the budget, and simulations, after which distances that all tie are an error.
 _PATIENCE, _LEAST_PATIENCE = 0.2, 10_000
 

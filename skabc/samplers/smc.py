@@ -36,6 +36,9 @@ _WEIGHTED_WIDTHS = ((0.5, 1.7), (0.35, 3.5), (0.15, 9.0))
 _N_SCOUTS, _SCOUT_SCALE = 30, 0.6
 # That part's share at the start, and the share of the budget by which it has fallen to nothing.
 _SCOUTING, _SCOUTING_UNTIL = 0.7, 0.15
+# The weighted fit takes this many times the draws within the forecast tolerance: the surplus
+# shows where the tails lead.
+_REACH = 4
 # In the fit, no draw counts for more than this many average draws.
 _HEAVIEST = 10
 # The share of the proposal that is optimised, reached at this share of the budget. Earlier
@@ -73,10 +76,10 @@ def smc(
         fold, fewest = pool.folds[1], 2 * (prior.dim + 2)
         if len(fold) < fewest or not pool.folds[0].n_spent:
             return start
-        elite = np.clip(fold.n_spent // 10, fewest, max(_ELITE, 10 * prior.dim))
+        elite = min(max(fold.n_spent // 10, fewest), max(_ELITE, 10 * prior.dim))
         tied = np.searchsorted(fold.distances, max(fold.distances[0], pool.floor) * TIE, "right")
-        n_closest = int(min(max(elite, tied), len(fold)))
-        n_weighted = int(max(_LEVEL_RATIO * np.searchsorted(fold.distances, aim), 2 * n_closest))
+        n_closest = min(max(elite, int(tied)), len(fold))
+        n_weighted = int(max(_REACH * np.searchsorted(fold.distances, aim), 2 * n_closest))
         mixture = _fit_components(fold, n_closest, n_weighted, progress, rng)
         optimised = np.interp(progress, (0, _OPTIMISED_FROM), (0, _OPTIMISED))
         # Each fold has half of the budget, and owes half of the effective size.

@@ -50,5 +50,10 @@ globals().update(KINDS)  # for pickle
 def test_estimator_checks(name):
     estimator = KINDS[name](unused, PRIOR)
     estimator.set_params(**{k: v for k, v in SMALL.items() if k in estimator.get_params()})
+    if "MDEstimator" in name or "Calibrated" in name:
+        estimator.set_params(
+            n_simulations=1500,
+            distance=skabc.distances.Wasserstein(2, method="sliced", n_projections=2),
+        )
     expected = {"check_fit1d": "A vector is a sample of one column."}
     check_estimator(estimator, expected_failed_checks=expected, on_skip=None)

@@ -1,0 +1,122 @@
+"""ABC on the minimum-distance statistic."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from skabc import plot
+from skabc.adjustment import adjust
+from skabc.distances import Distance
+from skabc.estimators.abc import DistanceABC
+from skabc.minimum_distance.calibration import calibrate
+from skabc.minimum_distance.search import search
+from skabc.samplers import Particles
+from skabc.simulation import Simulation
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SEARCH_SHARE = 0.4
+# A ball of radius ε in k dimensions adds ε² / (k + 2) to the statistic's variance, which the
+# adjustment then takes out. By default that may be this much for each dimension, up to a limit.
+_INFLATION, _MAX_INFLATION = 0.05, 0.22
+# A larger share of outliers is more likely a model that does not fit.
+_MANY_OUTLIERS = 0.25
+# Rows of the fitted model that are kept for the plot.
+_PLOTTED_ROWS = 20_000
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CalibratedABC(DistanceABC):
+    """ABC with about the accuracy of exact Bayes, unmoved by outliers.
+
+    It finds the minimum-distance estimate, learns there the few combinations of the distance's
+    features that carry information on the parameters, and runs ABC on those, with a regression
+    adjustment. With the Hellinger distance it first sets aside the outliers.
+
+    Parameters
+    ----------
+    simulator, prior, n_simulations, n_particles, sampler, transformer
+        As for `DistanceABC`, as are ``n_jobs``, ``random_state`` and ``verbose``.
+    distance : str, Distance or summary, default="hellinger"
+        Any distance that has features: all those of `skabc.distances` but a user's function.
+    tolerance : float, optional
+        In standard deviations of the statistic. By default the fit stops once the tolerance is
+        small enough for the adjustment to remove.
+
+    Attributes
+    ----------
+    outliers_ : boolean ndarray of shape (n,), or None
+        With the Hellinger distance, the rows that were set aside; after a transformer, its rows.
+    posterior_, params_, tolerance_, history_, and the others
+        As for `DistanceABC`. The history is that of the last ABC run.
+
+    Examples
+    --------
+    >>> from skabc.models import Normal
+    >>> y = np.append(np.random.default_rng(0).normal(10, 2, 100), [-44, 30])
+    >>> estimator = CalibratedABC(Normal(), random_state=0).fit(y)
+    >>> estimator.params_.round().to_dict(), y[estimator.outliers_]
+    ({'mu': 10.0, 'sigma': 2.0}, array([-44.,  30.]))
+    """
+
+    def _distance(self) -> Distance:
+        distance = super()._distance()
+        if not distance.has_features:
+            raise ValueError(
+                f"CalibratedABC needs a distance with features, and {type(distance).__name__} has "
+                "none. Use a named distance, a list of summary functions, or DistanceABC."
+            )
+        return distance
+
+    def _infer(
+        self,
+        observed: np.ndarray,
+        simulation: Simulation,
+        rng: np.random.Generator,
+        cautions: list[str],
+    ) -> tuple[Particles, dict[str, Any]]:
+        distance = self._distance()
+        found = search(simulation, distance, observed, _SEARCH_SHARE, rng)
+        calibration = calibrate(simulation, distance, observed, found, rng)
+        size = len(calibration.statistic.observed)
+        enough = math.sqrt(min(_INFLATION * size, _MAX_INFLATION) * (size + 2))
+        particles = self._run_sampler(
+            calibration.measure, simulation, rng, calibration.start, default_tolerance=enough
+        )
+        particles = adjust(particles, simulation.prior)
+        cautions += self._cautions(particles, simulation)
+        results: dict[str, Any] = {"distance_": distance, "outliers_": calibration.outliers}
+        if calibration.outliers is not None and calibration.predictive is not None:
+            if (share := calibration.outliers.mean()) > _MANY_OUTLIERS:
+                cautions.append(
+                    f"{share:.0%} of the observations were set aside as outliers, so the model "
+                    "may not fit, or the prior may not cover the data. See plot_outliers()."
+                )
+            step = len(calibration.predictive) // _PLOTTED_ROWS + 1
+            results["_compared"] = observed, calibration.predictive[::step].copy()
+        return particles, results
+
+    def _notes(self) -> list[str]:
+        if self.outliers_ is None:
+            return super()._notes()
+        count = f"{self.outliers_.sum()} of {len(self.outliers_):,} observations"
+        return [f"{count} set aside as outliers.", *super()._notes()]
+
+    def plot_outliers(self, column: int = 0, ax: Any = None) -> "Axes":
+        """Draw one column of the data, the fitted model, and the observations set aside.
+
+        The columns are those that the distance saw: after any transformer, and in a regression
+        the residual first.
+        """
+        check_is_fitted(self)
+        if self.outliers_ is None:
+            raise ValueError("Only a fit with distance='hellinger' looks for outliers.")
+        data, model = (rows.reshape(len(rows), -1)[:, column] for rows in self._compared)
+        label = f"column {column}" if self._compared[0].ndim > 1 else "observed value"
+        if hasattr(self, "feature_names_in_") and np.array_equal(self._compared[0], self.observed_):
+            label = self.feature_names_in_[column] if self._setting["covariates"] is None else label
+        return plot.outliers(data, model, self.outliers_, label=label, ax=ax)

@@ -1,0 +1,281 @@
+"""Minimum-distance estimation."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from skabc.distances import Distance, Summaries, as_distance
+from skabc.estimators.base import SimulatingEstimator
+from skabc.minimum_distance.polish import Draws, Minimum, polish
+from skabc.minimum_distance.regression import Quadratic, n_terms, simulate_design
+from skabc.minimum_distance.resampling import block_sample, default_block_length, hac_covariance
+from skabc.minimum_distance.sandwich import FeatureModel
+from skabc.minimum_distance.search import search
+from skabc.minimum_distance.surface import SquaredDistances, SurfaceModel
+from skabc.prior import Prior
+from skabc.simulation import Simulation
+from skabc.table import Table
+from skabc.validation import check_count, check_level, check_option
+
+_COV_TYPES = {
+    "model": "simulated from the fitted model",
+    "bootstrap": "bootstrap of rows",
+    "block_bootstrap": "bootstrap of blocks",
+    "hac": "Newey-West",
+}
+_NO_TERMS = (
+    "cov_type='hac' needs summaries that are means over the observations, such as Moments or "
+    "Autocovariances. Use cov_type='block_bootstrap'."
+)
+_SEARCH_SHARE = 0.5
+# Points in a rough and in the final design. Each stands for n_replicates simulations.
+_DESIGN = {"features": (250, 1500), "surface": (150, 400)}
+# The design's covariance over the estimate's. A surface must reach the bootstrap's estimates.
+_WIDTH = {"features": 1.0, "surface": 3.0}
+# Bootstrap samples behind a covariance of features, and for a rough and a final surface.
+_N_RESAMPLES, _N_SURFACES = 1000, (20, 150)
+# Data sets for each point of a surface, if the distance cannot pool them.
+_MOST_MEASURED = 3
+# Other modes that hold this share of the search's draws fit about as well.
+_RIVAL_SHARE = 0.1
+
+
+class JTest(NamedTuple):
+    """Hansen's test that the model can match all the summaries at once."""
+
+    statistic: float
+    df: int
+    pvalue: float
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class MDEstimator(SimulatingEstimator):
+    """The parameters whose simulations lie closest to the data, with standard errors.
+
+    A global search is followed by a polish on local regressions, so the simulator need not be
+    smooth. On summaries this is the simulated method of moments, with optimal weights.
+
+    Parameters
+    ----------
+    simulator, n_simulations, transformer, n_jobs, random_state, verbose
+        As for `DistanceABC`. A fit usually needs a fraction of ``n_simulations``.
+    prior : dict or Prior, optional
+        Gives the bounds, and the region where the search starts. Its density is not used.
+    distance : str, Distance, summary or callable, default="hellinger"
+        As for `DistanceABC`.
+    n_replicates : int, default=8
+        Data sets simulated for each point of the local regressions. More reduce the simulation
+        noise, which the standard errors include.
+    cov_type : {"model", "bootstrap", "block_bootstrap", "hac"}, default="model"
+        Where the sampling variation comes from: the fitted model, dependence included; or,
+        without assuming the model, resampled rows, resampled blocks of a series, or Newey and
+        West's estimate. "hac" needs summaries that are means. With summaries, the same
+        covariance gives the weights.
+    block_length : int, optional
+        For "block_bootstrap" and "hac"; √n by default.
+
+    Attributes
+    ----------
+    params_, bse_ : pandas.Series
+        Estimates and standard errors. An error is NaN unless the status is "ok".
+    cov_params_ : pandas.DataFrame
+    status_ : pandas.Series
+        "ok", "on bound", "not identified", or "discrete" for a whole number that the other errors
+        take as known.
+    j_test_ : JTest or None
+        For summaries.
+    distance_, history_, n_simulations_, n_failed_, warnings_, prior_, observed_
+        As for `DistanceABC`; the history is that of the search.
+
+    References
+    ----------
+    Beran (1977), Annals of Statistics 5, 445-463. McFadden (1989), Econometrica 57, 995-1026.
+
+    Examples
+    --------
+    >>> from skabc.models import Normal
+    >>> y = np.append(np.random.default_rng(0).normal(10, 2, 400), [99] * 20)
+    >>> MDEstimator(Normal(), random_state=0).fit(y).params_.round().to_dict()
+    {'mu': 10.0, 'sigma': 2.0}
+    """
+
+    distance: Any = "hellinger"
+    n_replicates: int = 8
+    cov_type: str = "model"
+    block_length: int | None = None
+
+    def _fit(
+        self, observed: np.ndarray, prior: Prior, rng: np.random.Generator, cautions: list[str]
+    ) -> dict[str, Any]:
+        check_count(self.n_replicates, "n_replicates")
+        check_option(self.cov_type, "cov_type", _COV_TYPES)
+        block_length = self._block_length(len(observed))
+        distance = as_distance(self.distance)
+        if self.cov_type == "hac" and not isinstance(distance, Summaries):
+            raise ValueError(_NO_TERMS)
+        with self._simulation(observed, prior, rng, self._budget()) as simulation:
+            found = search(simulation, distance, observed, _SEARCH_SHARE, rng)
+            local = _LocalModels(self, simulation, distance, observed, block_length, rng)
+            minimum = polish(found.last, prior, local, _WIDTH[local.kind])
+        results = _estimates(minimum, prior)
+        cautions += _cautions(minimum, results["status_"])
+        j_test = None
+        if isinstance(distance, Summaries) and isinstance(minimum.model, FeatureModel):
+            j_test = JTest(*minimum.model.j_test(minimum.local))
+        return {
+            **results,
+            **self._simulation_results(simulation),
+            "distance_": distance,
+            "j_test_": j_test,
+            "history_": pd.DataFrame(found.history).rename_axis("round"),
+            "_points": minimum.point[None],
+            "_weights": np.ones(1),
+        }
+
+    def _block_length(self, n: int) -> int:
+        if self.cov_type not in ("block_bootstrap", "hac"):
+            if self.block_length is not None:
+                raise ValueError("block_length needs cov_type='block_bootstrap' or 'hac'.")
+            return 1
+        length = default_block_length(n) if self.block_length is None else self.block_length
+        if check_count(length, "block_length") > n / 2:
+            raise ValueError(f"block_length={length} is over half of the {n} rows. Lower it.")
+        return int(length)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Normal confidence intervals, cut at the bounds: the columns are lower and upper."""
+        check_is_fitted(self)
+        margin = stats.norm.isf(check_level(alpha, "alpha") / 2) * self.bse_
+        ends = pd.DataFrame({"lower": self.params_ - margin, "upper": self.params_ + margin})
+        return ends.clip(*self.prior_.bounds.T, axis=0)
+
+    def summary(self, level: float = 0.95) -> Table:
+        """A DataFrame of estimates, errors, tests against zero and intervals, with notes.
+
+        Its ``as_latex()`` gives a table for a paper.
+        """
+        intervals = self.conf_int(1 - check_level(level))
+        z = self.params_ / self.bse_
+        columns = {"coef": self.params_, "std err": self.bse_, "z": z}
+        table = Table({**columns, "P>|z|": 2 * stats.norm.sf(z.abs()), **intervals})
+        table.with_notes(
+            f"Minimum {type(self.distance_).__name__} distance, {len(self.observed_):,} "
+            f"observations, {100 * level:g}% intervals.",
+            f"Standard errors: {_COV_TYPES[self.cov_type]}, with simulation noise.",
+        )
+        if known := ", ".join(self.status_.index[self.status_ == "discrete"]):
+            table.with_notes(f"The errors take the estimate of {known} as known.")
+        if (test := self.j_test_) and test.df > 0:
+            table.with_notes(f"J = {test.statistic:.2f} on {test.df} df, p = {test.pvalue:.3f}.")
+        return table.with_notes(*self._notes())
+
+
+class _LocalModels:
+    """Fits the kind of local model that suits the distance, at the size that the budget allows."""
+
+    def __init__(
+        self,
+        estimator: MDEstimator,
+        simulation: Simulation,
+        distance: Distance,
+        observed: np.ndarray,
+        block_length: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self.simulation, self.distance, self.observed, self.rng = (
+            simulation,
+            distance,
+            observed,
+            rng,
+        )
+        self.n_replicates, self.cov_type = int(estimator.n_replicates), estimator.cov_type
+        self.resample = functools.partial(block_sample, observed, block_length, rng)
+        self.kind = "features" if distance.is_euclidean else "surface"
+        self.noise = None
+        if self.cov_type == "hac":
+            terms = distance.summary_.terms(observed) if isinstance(distance, Summaries) else None
+            if terms is None:
+                raise ValueError(_NO_TERMS)
+            self.noise = hac_covariance(terms, block_length)
+        elif self.cov_type != "model" and self.kind == "features":
+            values = np.vstack(
+                [self.distance.features(self.resample()[None]) for _ in range(_N_RESAMPLES)]
+            )
+            self.noise = np.atleast_2d(np.cov(values[np.isfinite(values).all(axis=1)].T))
+
+    def __call__(self, draws: Draws, final: bool) -> FeatureModel | SurfaceModel:
+        if self.kind == "features":
+            target = self.distance.features(self.observed[None])[0]
+            regression = self._regress(draws, final, self.distance.features, len(target), 1)
+            return FeatureModel(
+                regression, target, self.noise, isinstance(self.distance, Summaries)
+            )
+        size = min(_N_SURFACES[final], max(self.simulation.remaining // 20, 10))
+        simulated = self.simulation.datasets(np.tile(draws.centre, (size, 1)))
+        samples = simulated if self.cov_type == "model" else [self.resample() for _ in range(size)]
+        refitted = [clone(self.distance).fit(sample, lambda _: simulated) for sample in samples]
+        statistic = SquaredDistances([self.distance, *refitted])
+        n_pooled = self.n_replicates if self.distance.pools else 1
+        return SurfaceModel(self._regress(draws, final, statistic, 1 + len(samples), n_pooled))
+
+    def _regress(
+        self, draws: Draws, final: bool, statistic: Any, width: int, n_pooled: int
+    ) -> Quadratic:
+        n_points = max(_DESIGN[self.kind][final], (10, 30)[final] * n_terms(len(draws.root)))
+        affordable = self.simulation.remaining // (1 if final else 8)
+        size = max(min(n_points * self.n_replicates, affordable) // n_pooled, 1)
+        if self.kind == "surface":
+            # Each simulation is measured against every bootstrap sample, at far more cost.
+            size = min(size, _MOST_MEASURED * n_points)
+        design = simulate_design(self.simulation, draws(size, self.rng), statistic, width, n_pooled)
+        return Quadratic(design.points[:, draws.free], design.features)
+
+
+def _estimates(minimum: Minimum, prior: Prior) -> dict[str, Any]:
+    """The results by name, on the parameters' own scale."""
+    sd = np.sqrt(np.diag(minimum.covariance))
+    steps = np.where(prior.continuous, 1e-4 * np.where(sd > 0, sd, 1), 1.0)
+    forward, backward = (prior.values(minimum.point + sign * np.diag(steps)) for sign in (1, -1))
+    slopes = (forward - backward) / (2 * steps[:, None])
+    flags = [minimum.fixed, minimum.unidentified, minimum.on_bound]
+    status = np.select(
+        [(slopes[flag] != 0).any(axis=0) for flag in flags],
+        ["discrete", "not identified", "on bound"],
+        "ok",
+    )
+    covariance = slopes.T @ minimum.covariance @ slopes
+    covariance[status != "ok"] = covariance[:, status != "ok"] = np.nan
+    return {
+        "params_": pd.Series(prior.values(minimum.point[None])[0], prior.names),
+        "bse_": pd.Series(np.sqrt(np.diag(covariance)), prior.names),
+        "cov_params_": pd.DataFrame(covariance, prior.names, prior.names),
+        "status_": pd.Series(status, prior.names),
+    }
+
+
+def _cautions(minimum: Minimum, status: pd.Series) -> list[str]:
+    reasons = {
+        "on bound": "the estimate lies on a bound of the prior, where it is not normal. Widen the "
+        "bound if it is not a real one, or use CalibratedABC for an interval",
+        "not identified": "not identified, since the distance hardly changes as it moves, alone "
+        "or with others. Fix a parameter, or use a distance that can see it",
+    }
+    cautions = [
+        f"No standard error for {', '.join(status.index[status == name])}: {reason}."
+        for name, reason in reasons.items()
+        if (status == name).any()
+    ]
+    if minimum.rival_share > _RIVAL_SHARE:
+        cautions.append(
+            "Another, separate region fits about as well, so the estimate is not unique and its "
+            "errors are local. Restrict the prior to one region, or use CalibratedABC."
+        )
+    if not minimum.converged:
+        cautions.append("The estimate was still moving when the polish ended. Raise n_simulations.")
+    return cautions

@@ -1,0 +1,1 @@
+"""The steps that `MDEstimator` and `CalibratedABC` are made of."""

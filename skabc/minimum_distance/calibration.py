@@ -1,0 +1,117 @@
+"""From the search's draws to a statistic that is robust and nearly sufficient."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from skabc.adjustment import adjust
+from skabc.distances import Distance, Hellinger, Summaries
+from skabc.minimum_distance.model_axis import MaskedRoots, ModelAxis
+from skabc.minimum_distance.outliers import scan
+from skabc.minimum_distance.regression import simulate_design
+from skabc.minimum_distance.search import Found, proposal
+from skabc.minimum_distance.statistic import LocalStatistic, learn_statistic
+from skabc.samplers import Particles
+from skabc.samplers.base import Measure
+from skabc.samplers.mixture import Mixture
+from skabc.samplers.smc import smc
+from skabc.simulation import Simulation, Statistic
+from skabc.weights import resample
+
+
+class _Pass(NamedTuple):
+    false_alarms: float  # the scan's level
+    design: int  # simulations behind the statistic, for each parameter plus one
+    width: float  # the design's covariance over that of the draws before it
+
+
+# The first pass sets aside whatever is suspect, since outliers near the bulk pull the search's
+# estimate toward themselves and hide. The second tests again, against a fit made without them.
+_ROUGH, _FINAL = _Pass(0.35, 1000, 3.0), _Pass(0.05, 3000, 1.5)
+# The ABC run between them: simulations for each parameter plus one, and its effective size.
+_ROUGH_SIMULATIONS, _ROUGH_PARTICLES = 3000, 400
+# Simulations that a design needs for each feature, or noise swamps the directions learned.
+_DESIGN_PER_FEATURE = 20
+# Rows simulated to learn the model's axis, and the limits on the data sets that hold them.
+_PREDICTIVE_ROWS, _PREDICTIVE_SETS = 100_000, (150, 600)
+# No step takes more than this share of the budget that is left.
+_MOST = 0.15
+# The first proposal's share for wherever single data sets came close, so that no mode is lost.
+_EVERYWHERE = 0.2
+
+
+class Calibration(NamedTuple):
+    """A statistic, and what ABC on it needs to start."""
+
+    statistic: LocalStatistic
+    measure: Measure
+    start: Mixture
+    outliers: np.ndarray | None  # (n,), if they were looked for
+    predictive: np.ndarray | None  # rows from the model that they were tested against
+
+
+def calibrate(
+    simulation: Simulation,
+    distance: Distance,
+    observed: np.ndarray,
+    found: Found,
+    rng: np.random.Generator,
+) -> Calibration:
+    """Learn a rough statistic near the minimum, and a final one over the posterior of that."""
+    everywhere = proposal(found.first, rng, _FINAL.width)
+    rough = _learn(simulation, distance, observed, found.last, everywhere, _ROUGH, rng)
+    size = _afford(simulation, _ROUGH_SIMULATIONS * (simulation.prior.dim + 1))
+    cloud = smc(
+        simulation.prior,
+        rough.measure,
+        n_simulations=size,
+        n_particles=min(_ROUGH_PARTICLES, size // 4),
+        tolerance=None,
+        rng=rng,
+        start=rough.start,
+    )
+    cloud = adjust(cloud, simulation.prior)
+    return _learn(simulation, distance, observed, cloud, everywhere, _FINAL, rng)
+
+
+def _afford(simulation: Simulation, wanted: int) -> int:
+    return min(wanted, int(_MOST * simulation.remaining))
+
+
+def _learn(
+    simulation: Simulation,
+    distance: Distance,
+    observed: np.ndarray,
+    cloud: Particles,
+    everywhere: Mixture,
+    settings: _Pass,
+    rng: np.random.Generator,
+) -> Calibration:
+    outliers = predictive = None
+    features: Statistic
+    if isinstance(distance, Hellinger):
+        size = _afford(
+            simulation, int(np.clip(_PREDICTIVE_ROWS // len(observed), *_PREDICTIVE_SETS))
+        )
+        datasets = simulation.datasets(cloud.points[resample(cloud.weights, size, rng)])
+        predictive = np.concatenate(datasets)
+        axis = ModelAxis(observed, predictive)
+        mask = scan(axis, observed, datasets, settings.false_alarms)
+        roots = MaskedRoots(axis, mask, observed)
+        roots.thin(predictive, same_rows=simulation.simulator.covariates is not None)
+        features, target, outliers = roots, roots.observed, roots.outliers
+    else:
+        features, target = distance.features, distance.features(observed[None])[0]
+    prior, near = simulation.prior, proposal(cloud, rng, settings.width)
+    size = max(settings.design * (prior.dim + 1), _DESIGN_PER_FEATURE * len(target))
+    points, _ = prior.draw_inside(_afford(simulation, size), rng, near.draw)
+    design = simulate_design(simulation, points, features, len(target))
+    # Optimal weights would undo what makes the other distances robust: their light tails.
+    optimal = isinstance(distance, Hellinger | Summaries)
+    statistic = learn_statistic(design, features, target, optimal, isinstance(distance, Summaries))
+    measure = functools.partial(
+        simulation.run, statistic=statistic, shape=(1 + len(statistic.observed),)
+    )
+    start = Mixture.join([(1 - _EVERYWHERE, near.defensive()), (_EVERYWHERE, everywhere)])
+    return Calibration(statistic, measure, start, outliers, predictive)

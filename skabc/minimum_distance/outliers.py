@@ -1,0 +1,85 @@
+"""A scan for stretches of the model's axis that hold far more observations than they should."""
+
+import numpy as np
+from scipy.special import xlogy
+
+from skabc.distances.base import count_rows
+from skabc.minimum_distance.model_axis import N_BINS, ModelAxis
+
+# Widths of the windows, in bins. Each moves in steps of a quarter of its width.
+_WIDTHS = (1, 2, 4, 6, 9, 14, 20, 30, 45)
+# A window needs this many times its expected count, so that a large sample from a model that is
+# slightly off does not lose its bulk.
+_LEAST_RATIO = 3.0
+# The best window clips the edges of a cluster, so the mask extends on each side by at least and
+# at most so many bins, and otherwise until it would lose this many ordinary observations.
+_PADDING, _PADDING_COST = (1, 10), 0.7
+# There are more narrow windows, so those under this width need more evidence in proportion.
+_FULL_WIDTH = 14
+# The most that may be masked, as a share of the observations.
+_MOST = 0.4
+
+_STARTS = np.concatenate([np.arange(1 - w, N_BINS, max(w // 4, 1)) for w in _WIDTHS])
+_ENDS = np.concatenate([np.arange(1, N_BINS + w, max(w // 4, 1)) for w in _WIDTHS])
+_PENALTIES = np.log(_FULL_WIDTH / (_ENDS - _STARTS)).clip(0).astype(np.float32)
+_STARTS, _ENDS = _STARTS.clip(0), _ENDS.clip(0, N_BINS)
+
+
+def scan(
+    axis: ModelAxis, sample: np.ndarray, simulated: list[np.ndarray], false_alarms: float
+) -> np.ndarray:
+    """Mask the bins ``(directions, N_BINS)`` that hold outliers of a sample.
+
+    The threshold is exceeded somewhere by a share ``false_alarms`` of the ``simulated`` data sets,
+    which allows for the many windows, for uncertain parameters and for dependence between rows.
+    """
+    observed = axis.bins(sample[None])[:, 0]
+    ends = np.cumsum([len(dataset) for dataset in simulated])
+    each = np.split(axis.bins(np.concatenate(simulated)[None])[:, 0], ends[:-1], axis=1)
+    counts = np.array([count_rows(bins, N_BINS) for bins in each], np.float32)
+    sizes = counts[:, :1].sum(axis=2, keepdims=True)
+    windows = _window_counts(counts)
+    # One more observation, so that no window is impossible.
+    chances = (windows.sum(axis=0) + 1) / sizes.sum()
+    # Counts in wide windows vary more than Poisson's, with the parameters and with dependence.
+    variances = ((windows - sizes * chances) ** 2).mean(axis=0)
+    dispersion = np.maximum(variances / (sizes.mean() * chances), 1)
+    highest = _surprise(windows, sizes * chances, dispersion).max(axis=(1, 2))
+    threshold = np.quantile(highest, 1 - false_alarms, method="higher")
+
+    expected = counts.sum(axis=0) * observed.shape[1] / sizes.sum()
+    mask = np.zeros((len(observed), N_BINS), bool)
+    n, kept = observed.shape[1], np.ones(observed.shape[1], bool)
+    for _ in range(n):
+        windows = _window_counts(count_rows(observed[:, kept], N_BINS))
+        surprise = _surprise(windows, n * chances, dispersion)
+        line, window = np.unravel_index(surprise.argmax(), surprise.shape)
+        start, end = _pad(_STARTS[window], _ENDS[window], expected[line])
+        kept &= (observed[line] < start) | (observed[line] >= end)
+        if surprise[line, window] <= max(threshold, 0) or kept.mean() < 1 - _MOST:
+            break
+        mask[line, start:end] = True
+    return mask
+
+
+def _pad(start: int, end: int, expected: np.ndarray) -> tuple[int, int]:
+    below, above = (
+        int(np.clip(np.searchsorted(side.cumsum(), _PADDING_COST), *_PADDING))
+        for side in (expected[:start][::-1], expected[end:])
+    )
+    return max(start - below, 0), end + above
+
+
+def _window_counts(counts: np.ndarray) -> np.ndarray:
+    totals = np.cumulative_sum(counts, axis=-1, include_initial=True)
+    return totals.take(_ENDS, axis=-1) - totals.take(_STARTS, axis=-1)
+
+
+def _surprise(counts: np.ndarray, expected: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
+    """The quasi-Poisson log-likelihood ratio of each window with a large surplus, else 0."""
+    expected = np.broadcast_to(expected, counts.shape)
+    large = counts >= _LEAST_RATIO * expected
+    counts, expected = counts[large], expected[large]
+    surprise = np.zeros(large.shape, np.float32)
+    surprise[large] = xlogy(counts, counts / expected) - counts + expected
+    return surprise / dispersion - _PENALTIES

@@ -1,0 +1,102 @@
+"""The global search for the parameters whose simulations lie closest to the data."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from skabc.distances import Distance, Summaries
+from skabc.minimum_distance.regression import n_terms
+from skabc.samplers import Particles
+from skabc.samplers.mixture import Mixture, fit_mixture
+from skabc.samplers.smc import smc
+from skabc.simulation import Pilot, Simulation
+from skabc.weights import moments, whitener
+
+# Points tried in a stage, for each parameter plus one, and in the smallest stage worth running.
+_STAGE, _SMALLEST_STAGE = 2000, 400
+# Simulations for each coefficient of a local regression, below which a fit cannot work.
+_LEAST_BUDGET = 200
+# The effective sample size of a stage, for each parameter plus one.
+_PARTICLES = 16
+# Rows that a pooled sample needs before it stops matching outliers by luck.
+_POOLED_ROWS, _MAX_POOLED = 800, 8
+# A stage that neither shrinks the sds by this factor nor moves a mean by this many ends the search.
+_SHRINKAGE, _SHIFT = 0.6, 1.5
+# Factor on the covariance of one stage's draws, as the next one's first proposal.
+_RESTART_WIDTH = 1.5
+
+
+class Found(NamedTuple):
+    """The draws of the first stage, which cover every mode, and of the last, at the minimum."""
+
+    first: Particles
+    last: Particles
+    history: list[dict[str, float]]
+
+
+def search(
+    simulation: Simulation,
+    distance: Distance,
+    observed: np.ndarray,
+    share: float,
+    rng: np.random.Generator,
+) -> Found:
+    """Fit the distance, and run small SMC stages, each from the last, until they stop closing in.
+
+    The first compares single data sets with the data; the others compare pooled ones, where the
+    distance allows. Together they take at most ``share`` of the budget.
+    """
+    prior = simulation.prior
+    if simulation.budget < (least := _LEAST_BUDGET * n_terms(prior.dim)):
+        raise ValueError(
+            f"With {prior.dim} parameter(s), n_simulations must be at least {least:,}; got "
+            f"{simulation.budget:,}."
+        )
+    distance.fit(observed, simulation.pilot)
+    limit = simulation.n_spent + int(share * simulation.remaining)
+    stages: list[Particles] = []
+    history: list[dict[str, float]] = []
+    n_pooled, start = 1, None
+    while True:
+        left = (limit - simulation.n_spent) // n_pooled
+        wanted = _STAGE * (prior.dim + 1) // (2 if n_pooled > 2 else 1)
+        size = min(wanted, max(left // 2, min(left, _SMALLEST_STAGE)))
+        stage = smc(
+            prior,
+            functools.partial(simulation.run_pooled, statistic=distance.measure, n_pooled=n_pooled),
+            n_simulations=size,
+            n_particles=min(_PARTICLES * (prior.dim + 1), size // 4),
+            tolerance=None,
+            rng=rng,
+            start=start,
+        )
+        stages.append(stage)
+        history.append(stage.history[-1] | {"n_simulations": simulation.n_spent})
+        if len(stage.points) <= prior.dim + 1:
+            raise ValueError(
+                f"Only {len(stage.points)} of {simulation.n_spent:,} simulations came near the "
+                "data. Check that the prior covers them, narrow it, or raise n_simulations."
+            )
+        if distance.pools:
+            n_pooled = int(np.clip(_POOLED_ROWS // len(observed), 1, _MAX_POOLED))
+        if limit - simulation.n_spent < _SMALLEST_STAGE * n_pooled or _has_converged(stages):
+            return Found(stages[0], stage, history)
+        start = proposal(stage, rng, _RESTART_WIDTH)
+        if isinstance(distance, Summaries) and distance.scales is None:
+            distance.rescale(Pilot(simulation, rng, start.draw), _SMALLEST_STAGE // 2)
+
+
+def _has_converged(stages: list[Particles]) -> bool:
+    """Whether the last stage left the draws about where, and as spread as, it found them."""
+    if len(stages) < 2:
+        return False
+    (before, wide), (after, narrow) = (moments(s.points, s.weights) for s in stages[-2:])
+    whiten = whitener(wide)
+    shrinkage = np.exp(np.linalg.slogdet(whiten.T @ narrow @ whiten)[1] / (2 * len(after)))
+    return bool(shrinkage > _SHRINKAGE and np.abs((after - before) @ whiten).max() < _SHIFT)
+
+
+def proposal(particles: Particles, rng: np.random.Generator, width: float) -> Mixture:
+    """A mixture fitted to weighted draws, with each covariance multiplied by ``width``."""
+    return fit_mixture(particles.points, particles.weights, rng).widened(width)

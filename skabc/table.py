@@ -1,0 +1,78 @@
+"""Tables of estimates that read well in a terminal, a notebook and a paper."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+# Columns that are not in the parameter's units, and their formats.
+_UNITLESS = {"r_hat": ".3f", "z": ".2f", "P>|z|": ".3f"}
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}"}
+)
+
+
+class Table(pd.DataFrame):
+    """A DataFrame with a row for each parameter, which shows `notes` beneath it.
+
+    Its second column is a standard deviation or error, and sets the digits that are shown.
+    Whatever is computed from it is a plain DataFrame.
+    """
+
+    _metadata = ["notes"]  # noqa: RUF012
+    notes: Sequence[str] = ()
+
+    def with_notes(self, *notes: str) -> "Table":
+        """Add lines of text under the table."""
+        self.notes = [*self.notes, *notes]
+        return self
+
+    def _text(self) -> pd.DataFrame:
+        return pd.DataFrame([_format(row) for _, row in self.iterrows()], self.index, self.columns)
+
+    def __repr__(self) -> str:
+        return "\n".join([self._text().to_string(), *self.notes])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        # MathJax would read a dollar sign in a name as the start of a formula.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{self._text().to_html()}{notes}</div>'
+
+    def as_latex(self) -> str:
+        """A ``tabular`` for the booktabs package, followed by the notes. Names stay text."""
+
+        def line(label: Any, cells: Any) -> str:
+            escaped = (str(cell).translate(_LATEX) for cell in (label, *cells))
+            return " & ".join(escaped) + r" \\"
+
+        return "\n".join(
+            [
+                rf"\begin{{tabular}}{{l{'r' * self.shape[1]}}}",
+                r"\toprule",
+                line("", self.columns),
+                r"\midrule",
+                *(line(name, row) for name, row in self._text().iterrows()),
+                r"\bottomrule",
+                r"\end{tabular}",
+                *(rf"\par {note.translate(_LATEX)}" for note in self.notes),
+            ]
+        )
+
+
+def _format(row: pd.Series) -> list[str]:
+    """Numbers as text, to the third digit of the row's second entry."""
+    spread = row.iloc[min(1, len(row) - 1)]
+    spec = ".4g"
+    if isinstance(spread, float) and 1e-12 < spread < 1e12:
+        spec = f".{max(2 - int(np.floor(np.log10(spread))), 0)}f"
+
+    def cell(column: Any, value: Any) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        return "" if np.isnan(value) else format(value, _UNITLESS.get(column, spec))
+
+    return [cell(column, value) for column, value in row.items()]
