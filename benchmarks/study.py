@@ -24,6 +24,7 @@ from skabc import datasets, model_selection
 HERE = Path(__file__).resolve().parent
 METHODS = {
     "Exact": skabc.ExactBayes,
+    "Calibrated": skabc.CalibratedABC,
     "Hellinger": skabc.HellingerABC,
     "CvM": skabc.CvMABC,
     "Wasserstein": skabc.WassersteinABC,

@@ -21,14 +21,14 @@ from skabc.weights import resample
 
 
 class _Pass(NamedTuple):
-    false_alarms: float  # the scan's level
+    lenient: bool  # whether the scan masks a suspect
     design: int  # simulations behind the statistic, for each parameter plus one
     width: float  # the design's covariance over that of the draws before it
 
 
-# The first pass sets aside whatever is suspect, since outliers near the bulk pull the search's
+# The first pass also sets aside a suspect, since outliers near the bulk pull the search's
 # estimate toward themselves and hide. The second tests again, against a fit made without them.
-_ROUGH, _FINAL = _Pass(0.35, 1000, 3.0), _Pass(0.05, 3000, 1.5)
+_ROUGH, _FINAL = _Pass(True, 1000, 3.0), _Pass(False, 3000, 1.5)
 # The ABC run between them: simulations for each parameter plus one, and its effective size.
 _ROUGH_SIMULATIONS, _ROUGH_PARTICLES = 3000, 400
 # Simulations that a design needs for each feature, or noise swamps the directions learned.
@@ -97,7 +97,7 @@ def _learn(
         datasets = simulation.datasets(cloud.points[resample(cloud.weights, size, rng)])
         predictive = np.concatenate(datasets)
         axis = ModelAxis(observed, predictive)
-        mask = scan(axis, observed, datasets, settings.false_alarms)
+        mask = scan(axis, observed, datasets, settings.lenient)
         roots = MaskedRoots(axis, mask, observed)
         roots.thin(predictive, same_rows=simulation.simulator.covariates is not None)
         features, target, outliers = roots, roots.observed, roots.outliers

@@ -6,6 +6,8 @@ from scipy.special import xlogy
 from skabc.distances.base import count_rows
 from skabc.minimum_distance.model_axis import N_BINS, ModelAxis
 
+# Shares of simulated data sets that pass the threshold for an outlier, and for a suspect.
+_FALSE_ALARMS, _SUSPICION = 0.04, 0.4
 # Widths of the windows, in bins. Each moves in steps of a quarter of its width.
 _WIDTHS = (1, 2, 4, 6, 9, 14, 20, 30, 45)
 # A window needs this many times its expected count, so that a large sample from a model that is
@@ -26,12 +28,13 @@ _STARTS, _ENDS = _STARTS.clip(0), _ENDS.clip(0, N_BINS)
 
 
 def scan(
-    axis: ModelAxis, sample: np.ndarray, simulated: list[np.ndarray], false_alarms: float
+    axis: ModelAxis, sample: np.ndarray, simulated: list[np.ndarray], lenient: bool
 ) -> np.ndarray:
     """Mask the bins ``(directions, N_BINS)`` that hold outliers of a sample.
 
-    The threshold is exceeded somewhere by a share ``false_alarms`` of the ``simulated`` data sets,
-    which allows for the many windows, for uncertain parameters and for dependence between rows.
+    The threshold comes from the ``simulated`` data sets, which allows for the many windows, for
+    uncertain parameters and for dependence between rows. If ``lenient``, one window is masked on
+    weaker evidence.
     """
     observed = axis.bins(sample[None])[:, 0]
     ends = np.cumsum([len(dataset) for dataset in simulated])
@@ -45,7 +48,9 @@ def scan(
     variances = ((windows - sizes * chances) ** 2).mean(axis=0)
     dispersion = np.maximum(variances / (sizes.mean() * chances), 1)
     highest = _surprise(windows, sizes * chances, dispersion).max(axis=(1, 2))
-    threshold = np.quantile(highest, 1 - false_alarms, method="higher")
+    weak, strong = np.quantile(highest, [1 - _SUSPICION, 1 - _FALSE_ALARMS], method="higher").clip(
+        0
+    )
 
     expected = counts.sum(axis=0) * observed.shape[1] / sizes.sum()
     mask = np.zeros((len(observed), N_BINS), bool)
@@ -56,9 +61,10 @@ def scan(
         line, window = np.unravel_index(surprise.argmax(), surprise.shape)
         start, end = _pad(_STARTS[window], _ENDS[window], expected[line])
         kept &= (observed[line] < start) | (observed[line] >= end)
-        if surprise[line, window] <= max(threshold, 0) or kept.mean() < 1 - _MOST:
+        if surprise[line, window] <= (weak if lenient else strong) or kept.mean() < 1 - _MOST:
             break
         mask[line, start:end] = True
+        lenient = lenient and surprise[line, window] > strong
     return mask
 
 

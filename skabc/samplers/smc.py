@@ -79,7 +79,7 @@ def smc(
         elite = min(max(fold.n_spent // 10, fewest), max(_ELITE, 10 * prior.dim))
         tied = np.searchsorted(fold.distances, max(fold.distances[0], pool.floor) * TIE, "right")
         n_closest = min(max(elite, int(tied)), len(fold))
-        n_weighted = int(max(_REACH * np.searchsorted(fold.distances, aim), 2 * n_closest))
+        n_weighted = max(_REACH * int(np.searchsorted(fold.distances, aim)), 2 * n_closest)
         mixture = _fit_components(fold, n_closest, n_weighted, progress, rng)
         optimised = np.interp(progress, (0, _OPTIMISED_FROM), (0, _OPTIMISED))
         # Each fold has half of the budget, and owes half of the effective size.
