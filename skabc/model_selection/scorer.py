@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from skabc.preprocessing import LagEmbedding
 from skabc.scoring import predictive_score
 from skabc.validation import check_count, check_data
 
@@ -32,15 +32,14 @@ class _PredictiveScorer:
                 f"lags={self.lags} needs over {self.lags} rows in the fitted and the held-out "
                 f"series; got {shortest}. Use fewer lags or fewer splits."
             )
-        return predictive_score(estimator.sample, len(observed), held_out, self._windows)
+        if self.lags == 0:
+            return predictive_score(estimator.sample, len(observed), held_out)
+        embedding = LagEmbedding(self.lags).fit(held_out)
 
-    def _windows(self, series: np.ndarray) -> np.ndarray:
-        columns = series.reshape(len(series), -1)
-        if len(series) <= self.lags:
-            return np.empty((0, columns.shape[1] * (self.lags + 1)))
-        return sliding_window_view(columns, self.lags + 1, axis=0).reshape(
-            len(series) - self.lags, -1
-        )
+        def neighbours(series: np.ndarray) -> np.ndarray:
+            return embedding.transform_batch(np.atleast_3d(series[None]))[0]
+
+        return predictive_score(estimator.sample, len(observed), held_out, neighbours)
 
     def __repr__(self) -> str:
         return f"predictive_scorer(lags={self.lags})"
