@@ -84,9 +84,12 @@ class ExactBayes(Estimator):
             particles = tempering.sample(prior, likelihood, population, wanted, budget, rng)
         results = self._posterior_results(particles, prior, rng)
         posterior, remedy = results["posterior_"], "Raise n_evaluations, or reparameterise."
-        cautions += tempering.shortfalls(
-            population, posterior.ess, wanted, posterior.r_hat.max(), remedy
-        )
+        if population.power < 1:
+            cautions.append(
+                f"The warm-up ended with the likelihood at the power {population.power:.2g} of 1, "
+                f"so the chains may not have reached the posterior. {remedy}"
+            )
+        cautions += tempering.shortfalls(posterior.ess, wanted, posterior.r_hat.max(), remedy)
         return results | {"n_evaluations_": likelihood.n_spent, "n_failed_": function.n_failed}
 
     def _simulates(self) -> bool:

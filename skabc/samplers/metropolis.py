@@ -18,7 +18,7 @@ _INDEPENDENT_STEPS = 15
 # Some random-walk steps are short, for a ridge or a spike far narrower than the mixture.
 _SHORT_SHARE, _SHORT_VARIANCE = 0.3, 0.02
 # Draws stored; longer runs are thinned to between half this and this.
-_MAX_DRAWS = 32_768
+MAX_DRAWS = 32_768
 # Proposals for each evaluation after which the chains give up: nearly all leave the support.
 _MAX_PROPOSALS = 100
 
@@ -83,7 +83,7 @@ def run_chains(
             n_steps += 1
             if n_steps % thinning == 0:
                 visited.append(state)
-            if len(visited) * n_chains > _MAX_DRAWS:
+            if len(visited) * n_chains > MAX_DRAWS:
                 visited, thinning = visited[::2], 2 * thinning
     draws = np.stack(visited, axis=1)
     return States(draws[:, :, 2 : 2 + dim], draws[:, :, 2 + dim :])

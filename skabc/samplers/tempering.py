@@ -8,7 +8,7 @@ References
 Del Moral, Doucet and Jasra (2006), JRSS B 68, 411-436.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize
@@ -25,6 +25,8 @@ from skabc.weights import effective_size, normalise, resample
 _KEPT = 0.5
 # A stage ends once this share of the population has moved, or after this many tries.
 _MOVED, _MAX_MOVES = 0.6, 8
+# A noisy likelihood gets fewer tries, and if fewer than this share move, the noise is in the way.
+_STALLED, _MAX_NOISY_MOVES = 0.3, 3
 # Share of a proposal left to the one before it, through which a lost mode can come back.
 _MEMORY = 0.1
 # Only its heaviest components are kept, or the mixture would grow at every stage.
@@ -38,12 +40,10 @@ _MIN_CHAINS, _MAX_CHAINS = 8, 32
 # Steps dropped from the start of each chain: the starts are already close to the posterior.
 _BURN_IN = 8
 # Steps that each chain needs for its diagnostics to mean something.
-_MIN_STEPS = 32
-# The fewest evaluations with which `sample` can run two chains.
-MIN_EVALUATIONS = 2 * _MIN_STEPS
+MIN_STEPS = 32
 # Draws to which a proposal is fitted; more would cost time and add little.
 _MAX_FITTED = 4096
-# With 32 split chains, R-hat is about 1.03 at an effective size of 1,000 and 1.1 at 300.
+# Chains that agree, and have 32 effective draws each, give an R-hat of about 1.03.
 _AIMED_R_HAT, _MAX_R_HAT = 1.05, 1.1
 
 
@@ -56,6 +56,10 @@ class Counted:
     def __call__(self, points: np.ndarray) -> np.ndarray:
         self.n_spent += len(points)
         return self.likelihood(points)
+
+    def costs(self) -> dict[str, float]:
+        """What has been spent, for the history."""
+        return {"n_evaluations": self.n_spent}
 
 
 @dataclass(frozen=True)
@@ -70,28 +74,79 @@ class Population:
 
 
 def temper(
-    prior: Prior, likelihood: Counted, size: int, n_evaluations: int, rng: np.random.Generator
+    prior: Prior,
+    likelihood: Counted,
+    size: int,
+    n_evaluations: int,
+    rng: np.random.Generator,
+    start: Population | None = None,
+    noisy: bool = False,
 ) -> Population:
-    """Raise the likelihood's power from 0 to 1, or until its count reaches ``n_evaluations``."""
-    states = origin = _from_prior(prior, likelihood, size, n_evaluations, rng)
-    power, proposal = 0.0, None
-    history: list[dict[str, float]] = []
+    """Raise the likelihood's power to 1, or until its count reaches ``n_evaluations``.
+
+    If it is ``noisy``, also stop where the population no longer moves: to go on would select a
+    few lucky estimates, and lose modes.
+    """
+    if start is None:
+        states = origin = _from_prior(prior, likelihood, size, n_evaluations, rng)
+        power, proposal, history = 0.0, None, []
+    else:
+        states, origin = start.states, start.origin
+        power, proposal, history = start.power, start.proposal, start.history
+    n_tries = _MAX_NOISY_MOVES if noisy else _MAX_MOVES
     for _ in range(_MAX_STAGES):
         log_likelihoods = states.outputs[:, 0] - states.outputs[:, 0].max()
         rise = _next_rise(log_likelihoods, 1 - power)
         power = 1.0 if rise == 1 - power else power + rise
         weights = normalise(rise * log_likelihoods)
         Particles(states.points, weights, states.outputs, history=history).record(
-            prior, n_evaluations=likelihood.n_spent, power=power
+            prior, **likelihood.costs(), power=power
         )
-        proposal = _fit_proposal(states.points, weights, proposal, rng)
+        proposal = fit_proposal(states.points, weights, proposal, rng)
         rows = resample(weights, size, rng)
         states = States(states.points[rows], states.outputs[rows])
-        states = _move(prior, likelihood, power, states, proposal, n_evaluations, rng)
-        if power == 1 or likelihood.n_spent + size > n_evaluations:
+        states, moved = _move(
+            prior, likelihood, power, states, proposal, n_tries, n_evaluations, rng
+        )
+        if power == 1 or likelihood.n_spent + size > n_evaluations or (noisy and moved < _STALLED):
             break
-    proposal = _fit_proposal(states.points, np.full(size, 1 / size), proposal, rng)
+    proposal = fit_proposal(states.points, np.full(size, 1 / size), proposal, rng)
     return Population(states, proposal, power, origin, history)
+
+
+def refresh(population: Population, likelihood: Counted) -> Population:
+    """The population evaluated afresh, after a change to the likelihood."""
+    states = possible(population.states.points, likelihood)
+    check_possible(len(states.points))
+    return replace(population, states=states)
+
+
+def possible(points: np.ndarray, likelihood: Counted) -> States:
+    """Evaluate the points, and keep those at which the likelihood is positive."""
+    outputs = likelihood(points)
+    finite = np.isfinite(outputs[:, 0])
+    return States(points[finite], outputs[finite])
+
+
+def check_possible(n_found: int) -> None:
+    """Raise if too few points near the warm-up's population were `possible`."""
+    if n_found < 2:
+        raise ValueError(
+            "The estimated likelihood is zero nearly everywhere that the warm-up reached, so the "
+            "model cannot match the data. Change the model, or use a robust form."
+        )
+
+
+def count_chains(ess: int) -> int:
+    """The chains to run for this effective size."""
+    return min(max(ess // MIN_STEPS, _MIN_CHAINS), _MAX_CHAINS)
+
+
+def next_leg(chains: np.ndarray, reached: float, ess: int, spent: int) -> int:
+    """Evaluations to add, at most doubling the run; 0 if the chains are long enough and agree."""
+    if reached >= ess and split_r_hat(chains).max() <= _AIMED_R_HAT:
+        return 0
+    return int(spent * np.clip(1.05 * ess / reached - 1, 0.1, 1)) + len(chains)
 
 
 def sample(
@@ -104,42 +159,35 @@ def sample(
 ) -> Particles:
     """Run chains until they agree and their effective size is ``ess``, or the budget is spent.
 
-    The proposal is fitted again between legs, each of which at most doubles the run.
+    The proposal is fitted again between the legs of the run.
     """
     n_before, proposal = likelihood.n_spent, population.proposal
     size = len(population.states.points)
-    n_chains = min(max(ess // _MIN_STEPS, _MIN_CHAINS), _MAX_CHAINS, size)
-    n_chains = max(min(n_chains, (n_evaluations - n_before) // _MIN_STEPS), 2)
+    n_chains = min(count_chains(ess), size)
+    n_chains = max(min(n_chains, (n_evaluations - n_before) // MIN_STEPS), 2)
     starts = rng.choice(size, n_chains, replace=False)
     chains = States(*(part[starts, None] for part in population.states))
-    leg, dropped = max(2 * ess, _MIN_STEPS * n_chains), _BURN_IN
+    leg, dropped = max(2 * ess, MIN_STEPS * n_chains), _BURN_IN
     while True:  # Each leg spends some of the budget.
         last = States(*(part[:, -1] for part in chains))
         leg = min(leg, n_evaluations - likelihood.n_spent)
         more = run_chains(prior, likelihood, last, proposal, leg, rng)
+        if dropped and population.power < 1:  # These starts are not close to the posterior.
+            dropped = more.points.shape[1] // 2
         parts = zip(chains, more, strict=True)
         chains = States(*(np.hstack([old, new[:, 1:]])[:, dropped:] for old, new in parts))
         particles = Particles.from_chains(*chains, history=population.history)
-        particles.record(prior, n_evaluations=likelihood.n_spent, power=1.0)
-        reached, spent = particles.ess, likelihood.n_spent - n_before
-        done = reached >= ess and split_r_hat(chains.points).max() <= _AIMED_R_HAT
-        if done or likelihood.n_spent + n_chains > n_evaluations:
+        particles.record(prior, **likelihood.costs(), power=1.0)
+        leg, dropped = next_leg(chains.points, particles.ess, ess, likelihood.n_spent - n_before), 0
+        if not leg or likelihood.n_spent + n_chains > n_evaluations:
             return particles
         points = particles.points[:: len(particles.points) // _MAX_FITTED + 1]
-        proposal = _fit_proposal(points, np.full(len(points), 1 / len(points)), proposal, rng)
-        leg, dropped = int(spent * np.clip(1.05 * ess / reached - 1, 0.1, 1)) + n_chains, 0
+        proposal = fit_proposal(points, np.full(len(points), 1 / len(points)), proposal, rng)
 
 
-def shortfalls(
-    population: Population, ess: float, wanted: int, r_hat: float, remedy: str
-) -> list[str]:
+def shortfalls(ess: float, wanted: int, r_hat: float, remedy: str) -> list[str]:
     """What the user must be told about a run, each ending with ``remedy``."""
     cautions = []
-    if population.power < 1:
-        cautions.append(
-            f"The warm-up ended with the likelihood at the power {population.power:.2g} of 1, so "
-            f"the chains may not have reached the posterior. {remedy}"
-        )
     if ess < wanted / 2:
         cautions.append(
             f"The effective sample size reached only {ess:,.0f} of n_particles={wanted}, so the "
@@ -160,11 +208,8 @@ def _from_prior(
     found: list[States] = []
     n_found = 0
     while not found or (2 * n_found < size and 2 * (likelihood.n_spent + size) <= n_evaluations):
-        points, _ = prior.draw_inside(size, rng)
-        outputs = likelihood(points)
-        possible = np.isfinite(outputs[:, 0])
-        found.append(States(points[possible], outputs[possible]))
-        n_found += possible.sum()
+        found.append(possible(prior.draw_inside(size, rng)[0], likelihood))
+        n_found += len(found[-1].points)
     if n_found <= prior.dim:
         raise ValueError(
             f"The likelihood is zero or undefined at all but {n_found} of {likelihood.n_spent:,} "
@@ -193,28 +238,30 @@ def _move(
     power: float,
     states: States,
     proposal: Mixture,
+    n_tries: int,
     n_evaluations: int,
     rng: np.random.Generator,
-) -> States:
-    """Metropolis-Hastings on prior × likelihood^power, until most of the states have moved."""
+) -> tuple[States, float]:
+    """Metropolis-Hastings on prior × likelihood^power: the new states, and the share that moved."""
 
     def with_power(outputs: np.ndarray) -> np.ndarray:
         return np.column_stack([power * outputs[:, 0], outputs])
 
     size, current = len(states.points), States(states.points, with_power(states.outputs))
-    for attempt in range(_MAX_MOVES):
+    for attempt in range(n_tries):
         # A draw from the mixture is often enough; if not, random-walk steps join in.
         cost = min(2 * size if attempt else size, n_evaluations - likelihood.n_spent)
         chains = run_chains(
             prior, lambda points: with_power(likelihood(points)), current, proposal, cost, rng, 1
         )
         current = States(*(part[:, -1] for part in chains))
-        if cost < size or (current.points != states.points).any(axis=1).mean() >= _MOVED:
+        moved = float((current.points != states.points).any(axis=1).mean())
+        if cost < size or moved >= _MOVED:
             break
-    return States(current.points, current.outputs[:, 1:])
+    return States(current.points, current.outputs[:, 1:]), moved
 
 
-def _fit_proposal(
+def fit_proposal(
     points: np.ndarray, weights: np.ndarray, previous: Mixture | None, rng: np.random.Generator
 ) -> Mixture:
     """A mixture for weighted points, which may repeat, with some mass left to the previous one."""

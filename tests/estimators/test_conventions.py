@@ -12,6 +12,8 @@ from skabc.estimators.base import SimulatingEstimator
 # The checks' data lie near 0 or near 100.
 PRIOR = {"mu": stats.Mixture([stats.Normal(mu=0.0, sigma=3.0), stats.Normal(mu=100.0, sigma=3.0)])}
 SMALL = {"n_simulations": 120, "n_particles": 10}
+# An evaluation of a synthetic likelihood takes several simulations.
+SYNTHETIC = {"n_simulations": 3300, "n_replicates": 5}
 
 
 class Checkable:
@@ -31,6 +33,10 @@ class Checkable:
         simulation = super()._simulation(observed, *arguments)
         simulation.simulator = dataclasses.replace(simulation.simulator, function=simulate)
         return simulation
+
+
+def overall_mean(datasets):
+    return datasets.reshape(len(datasets), -1).mean(axis=1)
 
 
 def unused(mu, size, rng):
@@ -55,5 +61,7 @@ def test_estimator_checks(name):
             n_simulations=1500,
             distance=skabc.distances.Wasserstein(2, method="sliced", n_projections=2),
         )
+    if name == "SyntheticLikelihood":
+        estimator.set_params(summary=skabc.vectorized(overall_mean), **SYNTHETIC)
     expected = {"check_fit1d": "A vector is a sample of one column."}
     check_estimator(estimator, expected_failed_checks=expected, on_skip=None)

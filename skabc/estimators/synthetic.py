@@ -1,0 +1,222 @@
+"""Bayesian synthetic likelihood."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skabc.estimators.on_summaries import SummaryEstimator
+from skabc.posterior import Posterior
+from skabc.prior import Prior
+from skabc.samplers import tempering
+from skabc.samplers.importance import importance_chains
+from skabc.synthetic import checks
+from skabc.synthetic.covariance import check_shrinkage
+from skabc.synthetic.densities import DENSITIES
+from skabc.synthetic.robust import FORMS
+from skabc.synthetic.simulated import NOISE_EVALUATIONS, SimulatedLikelihood, fewest_replicates
+from skabc.validation import check_count, check_option
+
+# Simulations from the prior, beyond two for each summary, that show which summaries are useless.
+_PILOT = 200
+# Replicates in the warm-up, and the fewest chosen: they widen a posterior by 2% or so.
+_LEAST_REPLICATES, _REPLICATES_PER_SUMMARY = 50, 4
+# The log-likelihood's sd that costs the fewest simulations for each effective draw, and the sd
+# beyond which chains hardly move: an effective draw costs exp(sd²) evaluations.
+_AIMED_NOISE, _HOPELESS_NOISE = 1.0, 3.0
+# The variance goes as m² / (m - f)³ for f summaries, which is close to 1 / (m - 2.5 f).
+_LOST_PER_SUMMARY = 2.5
+# Evaluations that an effective draw takes at that sd; the replicates are capped to leave them.
+_EVALUATIONS_PER_DRAW = 5
+# What chains that hardly move are given, enough to show where they go: evaluations, and
+# replicates as a multiple of the warm-up's.
+_HOPELESS_EVALUATIONS, _HOPELESS_REPLICATES = 1000, 8
+# The tempered population: enough to hold a few modes, and to fit a covariance.
+_POPULATION, _POPULATION_PER_PARAMETER = 256, 50
+# Share of the remaining budget that a warm-up may take, and the stages that must fit in it.
+_WARM_UP, _MIN_STAGES = 0.3, 6
+# Evaluations that the smallest fit needs, and more for each parameter.
+_MIN_EVALUATIONS, _MIN_EVALUATIONS_PER_PARAMETER = 500, 100
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class SyntheticLikelihood(SummaryEstimator):
+    """The posterior under a density for the summaries that is estimated from simulations.
+
+    At each parameter value it simulates ``n_replicates`` data sets, fits a density to their
+    summaries, and evaluates it at the observed ones. The sampler is tempered from the prior, so
+    it needs no starting point and crosses between modes.
+
+    Parameters
+    ----------
+    simulator, prior, n_jobs, random_state, verbose
+        As for `DistanceABC`.
+    summary : callable, Summary or list of these, optional
+        By default the data themselves; see `skabc.summaries`.
+    likelihood : {"gaussian", "unbiased", "semiparametric"}, default="gaussian"
+        "unbiased" removes the effect of ``n_replicates`` on the posterior of normal summaries.
+        "semiparametric" allows skewed or heavy-tailed ones.
+    shrinkage : float or covariance estimator, optional
+        A fraction s turns the correlations R into (1 - s) R + s I. An estimator, such as
+        ``sklearn.covariance.GraphicalLasso``, is fitted to the standardised summaries.
+    robust : {"mean", "variance"}, optional
+        Lets each summary's mean shift, or its variance grow, where the model cannot match it.
+    n_replicates : int or "auto", default="auto"
+        "auto" aims at a log-likelihood with an sd of 1, as far as the budget allows.
+    n_particles : int, default=1024
+        The effective sample size at which the chains stop.
+    n_simulations : int, default=20_000_000
+        A hard cap on the data sets simulated. A fit with a few summaries takes a small part.
+
+    Attributes
+    ----------
+    posterior_ : Posterior
+        With ``ess`` and ``r_hat``.
+    n_replicates_ : int
+    noise_ : float
+        The estimated sd of the log-likelihood, at ``n_replicates_``.
+    mismatch_ : pandas.DataFrame
+        For each summary: its ``observed`` value, its ``residual`` from the fitted model in sds,
+        and whether it is ``unmatched``. A robust fit adds the mean adjustment ``gamma``, and the
+        probability ``p_large`` that its size is beyond the prior's 95% quantile.
+    unmatched_ : list of str
+        The summaries that the model cannot match.
+    params_, n_simulations_, n_failed_, history_, warnings_, prior_, observed_
+        As for `DistanceABC`.
+
+    Examples
+    --------
+    >>> from skabc import models, summaries
+    >>> y = np.random.default_rng(0).normal(10, 2, 50)
+    >>> estimator = SyntheticLikelihood(models.Normal(), summary=summaries.Moments(2))
+    >>> estimator.set_params(n_particles=200, random_state=0).fit(y).params_.round().to_dict()
+    {'mu': 10.0, 'sigma': 2.0}
+    """
+
+    likelihood: str = "gaussian"
+    shrinkage: Any = None
+    robust: str | None = None
+    n_replicates: int | str = "auto"
+    n_particles: int = 1024
+    n_simulations: int = 20_000_000
+
+    def _fit(
+        self, observed: np.ndarray, prior: Prior, rng: np.random.Generator, cautions: list[str]
+    ) -> dict[str, Any]:
+        self._check_options()
+        wanted, shrunk = check_count(self.n_particles, "n_particles", 2), bool(self.shrinkage)
+        simulation = self._simulation(observed, prior, rng, self._budget())
+        simulation.expect(0)
+        with simulation:
+            summary = self._fit_summary(observed, simulation.pilot)
+            f = len(summary.names)
+            first = self._first_replicates(f, prior, simulation.budget, simulation.remaining)
+            pilot = simulation.pilot.pairs(_PILOT + 2 * f, summary, f)[1]
+            checks.check_summaries(pilot, summary.names, shrunk)
+            # The unbiased estimate is zero far from the data, so it could not guide a warm-up.
+            density = "gaussian" if self.likelihood == "unbiased" else self.likelihood
+            likelihood = SimulatedLikelihood(
+                simulation, summary, first, density, self.shrinkage, self.robust, rng
+            )
+            population, noise = self._warm_up(prior, likelihood, f, wanted, rng)
+            likelihood.density = self.likelihood
+            run, limit = importance_chains, likelihood.limit()
+            if noise > _HOPELESS_NOISE:
+                # One lucky estimate would take all the weight; separate chains keep one each.
+                population = tempering.refresh(population, likelihood)
+                run, limit = (
+                    tempering.sample,
+                    min(limit, likelihood.n_spent + _HOPELESS_EVALUATIONS),
+                )
+            particles = run(prior, likelihood, population, wanted, limit, rng)
+        results, m = self._posterior_results(particles, prior, rng), likelihood.n_replicates
+        table = checks.mismatch_table(particles.outputs, summary, m)
+        misfit = None if self.robust else checks.misfit(particles.outputs, table, m, shrunk)
+        cautions += [misfit] if misfit else []
+        cautions += self._cautions(results["posterior_"], noise, m, bool(misfit))
+        return {
+            **results,
+            **self._simulation_results(simulation),
+            "n_replicates_": m,
+            "noise_": noise,
+            "mismatch_": table,
+            "unmatched_": table.index[table["unmatched"]].tolist(),
+        }
+
+    def _check_options(self) -> None:
+        check_option(self.likelihood, "likelihood", DENSITIES)
+        check_option(self.robust, "robust", (None, *FORMS))
+        check_shrinkage(self.shrinkage)
+        if self.robust and self.likelihood != "gaussian":
+            raise ValueError("The robust forms adjust a normal density: use likelihood='gaussian'.")
+        if self.shrinkage and self.likelihood == "unbiased":
+            raise ValueError("Shrinkage would bias the unbiased likelihood. Drop one of the two.")
+
+    def _first_replicates(self, f: int, prior: Prior, budget: int, remaining: int) -> int:
+        """The replicates with which to begin, for ``f`` summaries."""
+        if self.n_replicates == "auto":
+            m = _LEAST_REPLICATES + _REPLICATES_PER_SUMMARY * f
+        else:
+            m = check_count(self.n_replicates, "n_replicates, if not 'auto',", 4)
+        if m < (fewest := fewest_replicates(f, self.shrinkage)):
+            raise ValueError(
+                f"n_replicates={m} is too few for the covariance of {f} summaries. Use at least "
+                f"{fewest} or 'auto', fewer summaries, or shrinkage."
+            )
+        needed = m * (_MIN_EVALUATIONS + _MIN_EVALUATIONS_PER_PARAMETER * prior.dim)
+        if remaining < needed:
+            raise ValueError(
+                f"n_simulations={budget:,} is too small: {m:,} replicates of {f:,} summaries need "
+                f"at least {needed + budget - remaining:,}. Raise it, or pass a shorter summary."
+            )
+        return m
+
+    def _warm_up(
+        self,
+        prior: Prior,
+        likelihood: SimulatedLikelihood,
+        f: int,
+        wanted: int,
+        rng: np.random.Generator,
+    ) -> tuple[tempering.Population, float]:
+        """Temper, and set the replicates from the noise; again, if the noise stalled the first."""
+        size = max(_POPULATION, _POPULATION_PER_PARAMETER * prior.dim)
+        size = min(size, likelihood.limit(_WARM_UP) // _MIN_STAGES)
+        least, population = likelihood.n_replicates, None
+        for _ in range(2):
+            limit = likelihood.limit(_WARM_UP)
+            if population is not None:
+                population = tempering.refresh(population, likelihood)
+            population = tempering.temper(prior, likelihood, size, limit, rng, population, True)
+            noise = likelihood.noise(population.states.points)
+            if self.n_replicates == "auto":
+                lost = 0 if self.shrinkage else _LOST_PER_SUMMARY * f
+                unit = noise**2 * (likelihood.n_replicates - lost)
+                n_evaluations = max(_EVALUATIONS_PER_DRAW * wanted, _HOPELESS_EVALUATIONS)
+                most = likelihood.simulation.remaining // n_evaluations
+                if unit > _HOPELESS_NOISE**2 * most:
+                    most = min(most, _HOPELESS_REPLICATES * least)
+                likelihood.n_replicates = int(max(min(lost + unit / _AIMED_NOISE**2, most), least))
+                noise = float(np.sqrt(unit / (likelihood.n_replicates - lost)))
+            affordable = likelihood.limit(_WARM_UP) - likelihood.n_spent
+            if (
+                population.power == 1
+                or noise > _HOPELESS_NOISE
+                or affordable < 2 * size + NOISE_EVALUATIONS
+            ):
+                break
+        assert population is not None
+        return population, noise
+
+    def _cautions(self, posterior: Posterior, noise: float, m: int, misfit: bool) -> list[str]:
+        more = "n_simulations" if self.n_replicates == "auto" else "n_replicates and n_simulations"
+        remedy = f"Raise {more}, use fewer summaries, or set shrinkage."
+        if noise > _HOPELESS_NOISE:
+            return [
+                f"The log-likelihood has an sd of {noise:.1f} at {m:,} replicates, so the chains "
+                "hardly move, and were stopped early: the draws show where the posterior lies, "
+                f"but not its shape or the weights of its modes. "
+                f"{'The misfit is the likely cause.' if misfit else remedy}"
+            ]
+        r_hat = posterior.summary()["r_hat"].max()
+        return tempering.shortfalls(posterior.ess, self.n_particles, r_hat, remedy)

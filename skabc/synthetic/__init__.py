@@ -1,0 +1,1 @@
+"""Synthetic likelihoods: densities of the observed summaries, estimated from simulated ones."""
