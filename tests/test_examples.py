@@ -8,6 +8,8 @@ EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.stem)
 def test_example_runs_anywhere_and_saves_what_it_says(script, tmp_path, monkeypatch, capsys):
+    if "from arch" in script.read_text("utf-8"):
+        pytest.importorskip("arch", reason="this example needs the arch extra")
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script), run_name="__main__")
     lines = capsys.readouterr().out.splitlines()
