@@ -7,7 +7,7 @@ from skabc.distances.base import count_rows
 from skabc.minimum_distance.model_axis import N_BINS, ModelAxis
 
 # Shares of simulated data sets that pass the threshold for an outlier, and for a suspect.
-_FALSE_ALARMS, _SUSPICION = 0.04, 0.4
+_FALSE_ALARMS, _SUSPICION = 0.02, 0.4
 # Widths of the windows, in bins. Each moves in steps of a quarter of its width.
 _WIDTHS = (1, 2, 4, 6, 9, 14, 20, 30, 45)
 # A window needs this many times its expected count, so that a large sample from a model that is
@@ -18,6 +18,9 @@ _LEAST_RATIO = 3.0
 _PADDING, _PADDING_COST = (1, 10), 0.7
 # There are more narrow windows, so those under this width need more evidence in proportion.
 _FULL_WIDTH = 14
+# Evidence needed for each share of the sample in a window: outliers are expected to be few, and
+# a false alarm does harm in proportion.
+_SHARE_PENALTY = 12.0
 # The most that may be masked, as a share of the observations.
 _MOST = 0.4
 
@@ -47,7 +50,7 @@ def scan(
     # Counts in wide windows vary more than Poisson's, with the parameters and with dependence.
     variances = ((windows - sizes * chances) ** 2).mean(axis=0)
     dispersion = np.maximum(variances / (sizes.mean() * chances), 1)
-    highest = _surprise(windows, sizes * chances, dispersion).max(axis=(1, 2))
+    highest = _surprise(windows, sizes, chances, dispersion).max(axis=(1, 2))
     weak, strong = np.quantile(highest, [1 - _SUSPICION, 1 - _FALSE_ALARMS], method="higher").clip(
         0
     )
@@ -57,7 +60,7 @@ def scan(
     n, kept = observed.shape[1], np.ones(observed.shape[1], bool)
     for _ in range(n):
         windows = _window_counts(count_rows(observed[:, kept], N_BINS))
-        surprise = _surprise(windows, n * chances, dispersion)
+        surprise = _surprise(windows, n, chances, dispersion)
         line, window = np.unravel_index(surprise.argmax(), surprise.shape)
         start, end = _pad(_STARTS[window], _ENDS[window], expected[line])
         kept &= (observed[line] < start) | (observed[line] >= end)
@@ -81,11 +84,13 @@ def _window_counts(counts: np.ndarray) -> np.ndarray:
     return totals.take(_ENDS, axis=-1) - totals.take(_STARTS, axis=-1)
 
 
-def _surprise(counts: np.ndarray, expected: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
-    """The quasi-Poisson log-likelihood ratio of each window with a large surplus, else 0."""
-    expected = np.broadcast_to(expected, counts.shape)
+def _surprise(
+    counts: np.ndarray, n: int | np.ndarray, chances: np.ndarray, dispersion: np.ndarray
+) -> np.ndarray:
+    """The quasi-Poisson log-likelihood ratio of each window with a large surplus, less penalties."""
+    expected = np.broadcast_to(n * chances, counts.shape)
     large = counts >= _LEAST_RATIO * expected
-    counts, expected = counts[large], expected[large]
-    surprise = np.zeros(large.shape, np.float32)
-    surprise[large] = xlogy(counts, counts / expected) - counts + expected
-    return surprise / dispersion - _PENALTIES
+    found, expected = counts[large], expected[large]
+    ratios = np.zeros(large.shape, np.float32)
+    ratios[large] = xlogy(found, found / expected) - found + expected
+    return ratios / dispersion - _PENALTIES - counts * (_SHARE_PENALTY / n)

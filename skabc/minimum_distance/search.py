@@ -60,7 +60,7 @@ def search(
     n_pooled, start = 1, None
     while True:
         left = (limit - simulation.n_spent) // n_pooled
-        wanted = _STAGE * (prior.dim + 1) // (2 if n_pooled > 2 else 1)
+        wanted = _STAGE * (prior.dim + 1) // min(n_pooled, 3)
         size = min(wanted, max(left // 2, min(left, _SMALLEST_STAGE)))
         stage = smc(
             prior,
