@@ -8,6 +8,7 @@ from skabc.estimators.calibrated import CalibratedABC
 from skabc.estimators.exact import ExactBayes
 from skabc.estimators.minimum_distance import MDEstimator
 from skabc.estimators.summary_abc import SummaryABC
+from skabc.estimators.synthetic import SyntheticLikelihood
 from skabc.posterior import Posterior
 from skabc.prior import Prior
 from skabc.simulation import SimulatorWarning
@@ -24,6 +25,7 @@ __all__ = [
     "Prior",
     "SimulatorWarning",
     "SummaryABC",
+    "SyntheticLikelihood",
     "WassersteinABC",
     "datasets",
     "distances",
