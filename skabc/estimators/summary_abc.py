@@ -115,7 +115,14 @@ class SummaryABC(BaseABC, SummaryEstimator):
             measure = functools.partial(
                 simulation.run, statistic=distance.measure_with_gaps, shape=(1 + len(names),)
             )
+        n_before = simulation.n_spent
         particles = self._run_sampler(measure, simulation, rng, start)
+        n_accepted = 0 if particles.n_chains else len(particles.points)
+        if particles.tolerance == 0 and n_accepted == simulation.n_spent - n_before:
+            cautions.append(
+                "Every simulation matched the summaries exactly, so the posterior is the prior. "
+                "Use summaries that vary with the parameters."
+            )
         unmatched = _unmatched(particles.outputs[:, 1:])
         if unmatched.any():
             cautions.append(_mismatch(np.compress(unmatched, names).tolist(), trend is not None))

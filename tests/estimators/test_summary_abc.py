@@ -64,6 +64,11 @@ def test_a_precise_summary_is_not_lost_among_noisy_ones():
     assert estimator.posterior_.std()["mu"] < 1.5
 
 
+def test_summaries_that_never_vary_are_reported():
+    with pytest.warns(ConvergenceWarning, match="the posterior is the prior"):
+        SummaryABC(Normal(), summary=len, **QUICK).fit(Y)
+
+
 def test_the_units_of_a_summary_do_not_matter():
     def rescaled(y):
         return np.column_stack([2.0**-30 * y.mean(axis=1), 2.0**30 * y.var(axis=1)])
