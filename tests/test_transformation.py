@@ -79,7 +79,7 @@ def test_lags_reveal_the_sign_and_size_of_a_moving_average(kind, theta):
     options = QUICK | {"n_simulations": 8000, "transformer": LagEmbedding()}
     estimator = kind(MovingAverage(), **options).fit(y)
     sd = estimator.posterior_.std()["theta1"]
-    assert abs(estimator.params_["theta1"] - theta) < 3 * sd < 0.4
+    assert abs(estimator.params_["theta1"] - theta) < 3 * sd < abs(theta)
     assert estimator.sample(2).shape == (2, 300)
 
 
