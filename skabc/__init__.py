@@ -2,7 +2,16 @@
 
 from importlib.metadata import version
 
-from skabc import datasets, distances, model_selection, models, plot, preprocessing, summaries
+from skabc import (
+    datasets,
+    diagnostics,
+    distances,
+    model_selection,
+    models,
+    plot,
+    preprocessing,
+    summaries,
+)
 from skabc.estimators.abc import CvMABC, DistanceABC, HellingerABC, WassersteinABC
 from skabc.estimators.calibrated import CalibratedABC
 from skabc.estimators.exact import ExactBayes
@@ -28,6 +37,7 @@ __all__ = [
     "SyntheticLikelihood",
     "WassersteinABC",
     "datasets",
+    "diagnostics",
     "distances",
     "model_selection",
     "models",

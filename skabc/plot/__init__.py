@@ -1,7 +1,21 @@
 """Plots. Each takes ``ax``, returns what it drew on, and never calls ``show``."""
 
+from skabc.plot.calibration import calibration
 from skabc.plot.comparison import overlay, sweep
+from skabc.plot.history import history
+from skabc.plot.model_choice import confusion, probabilities
 from skabc.plot.outliers import outliers
 from skabc.plot.posterior import pairs
+from skabc.plot.predictive import predictive
 
-__all__ = ["outliers", "overlay", "pairs", "sweep"]
+__all__ = [
+    "calibration",
+    "confusion",
+    "history",
+    "outliers",
+    "overlay",
+    "pairs",
+    "predictive",
+    "probabilities",
+    "sweep",
+]

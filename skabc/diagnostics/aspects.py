@@ -1,0 +1,149 @@
+"""Statistics that describe any data set, in groups that each show one way for a model to fail.
+
+All are of normal scores: each column on the axis that makes the fitted model standard normal. So
+they have light tails and no units, whatever the model.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from scipy import special, stats
+
+from skabc.autocorrelation import autocorrelations, standardise
+
+DESCRIPTIONS = {
+    "shape": "smooth departures of the distribution",
+    "tails": "the extremes, mean and spread",
+    "autocorrelation": "dependence between rows",
+    "volatility": "dependence between their magnitudes",
+    "trend": "drift of level or spread along the rows",
+    "columns": "dependence between columns",
+    "covariates": "level or spread against X",
+    "length": "the number of rows",
+    "statistics": "your own",
+}
+# Legendre polynomials in Neyman's smooth test: twice what a four-parameter family can match.
+_DEGREE = 8
+# The scores at which the model's quantiles are read.
+_KNOTS = np.linspace(-3.5, 3.5, 57)
+# Pairs of columns, nearest first, and covariates: more would drown a misfit in noise.
+_MAX_PAIRS = _MAX_COVARIATES = 20
+# Share of each tail that is clipped for a row's centre and scale, since moments may not exist.
+_CLIPPED = 0.01
+# A row's scale is at least this share of the average, or a near-certain outcome would dominate.
+_LEAST_SCALE = 0.1
+
+
+class Residuals:
+    """Each row less its predictive mean, over its predictive sd, from data sets ``(m, n, ...)``."""
+
+    def __init__(self, pilot: np.ndarray) -> None:
+        clipped = pilot.clip(*np.nanquantile(pilot, [_CLIPPED, 1 - _CLIPPED], axis=0))
+        self.centre, scale = np.nanmean(clipped, axis=0), np.nanstd(clipped, axis=0)
+        scale = np.maximum(scale, _LEAST_SCALE * scale.mean(axis=0))
+        self.scale = np.where(scale > 0, scale, 1.0)
+
+    def __call__(self, datasets: np.ndarray) -> np.ndarray:
+        return (datasets - self.centre) / self.scale
+
+
+class _Scores:
+    """The normal scores of one column. Beyond the model's range they grow as a logarithm."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        values = np.sort(values[np.isfinite(values)])
+        self.knots = np.unique(values[(special.ndtr(_KNOTS) * len(values)).astype(int)])
+        below, up_to = (np.searchsorted(values, self.knots, side) for side in ("left", "right"))
+        self.scores = special.ndtri((below + up_to) / (2 * len(values)))
+        self.step = np.ptp(self.knots) / np.ptp(_KNOTS) or 1.0
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        beyond = values - values.clip(self.knots[0], self.knots[-1])
+        scores = np.interp(values, self.knots, self.scores)
+        return np.nan_to_num(scores + np.sign(beyond) * np.log1p(np.abs(beyond) / self.step))
+
+
+@dataclass
+class Aspects:
+    """Maps data sets ``(batch, m)`` or ``(batch, m, k)`` to statistics ``(batch, f)``.
+
+    ``pilot`` holds data sets from the fitted model, and ``own`` computes the user's statistics.
+    ``groups`` gives the name of each statistic's group.
+    """
+
+    observed: np.ndarray
+    pilot: list[np.ndarray]
+    covariates: np.ndarray | None
+    lags: int
+    own: Callable[[np.ndarray], np.ndarray] | None
+
+    def __post_init__(self) -> None:
+        lengths, n = set(map(len, self.pilot)), len(self.observed)
+        self.ragged = len(lengths) > 1
+        if lengths != {n} and not self.ragged:
+            raise ValueError(
+                f"The simulator returns {lengths.pop()} rows and the data have {n}, so their "
+                "sampling errors differ. Make it return as many rows as its size argument asks."
+            )
+        # Gaps that the model does not simulate are copied from the data.
+        complete = not self.ragged and all(np.isfinite(d).all() for d in self.pilot)
+        self.gaps = np.where(np.isnan(self.observed), np.nan, 0) if complete else 0.0
+        self.residuals = self.design = None
+        if self.covariates is not None and not self.ragged:
+            self.residuals = Residuals(np.array(self.pilot))
+            columns = [self.covariates.reshape(n, -1)[:, :_MAX_COVARIATES]]
+            columns.append(self.residuals.centre.reshape(n, -1))
+            self.design = _polynomials(np.hstack(columns), 2)
+        rows = np.concatenate([self.prepare(dataset) for dataset in self.pilot])
+        self.scores = [_Scores(column) for column in rows.reshape(len(rows), -1).T]
+        self.pilot = []  # This object is sent to workers.
+        parts = self._parts(self.observed[None])
+        self.groups = np.repeat(list(parts), [part.size for part in parts.values()])
+
+    def prepare(self, datasets: np.ndarray) -> np.ndarray:
+        """The values that are checked: in a regression, standardised residuals."""
+        return (self.residuals(datasets) if self.residuals else datasets) + self.gaps
+
+    def __call__(self, datasets: np.ndarray) -> np.ndarray:
+        return np.hstack([p.reshape(len(datasets), -1) for p in self._parts(datasets).values()])
+
+    def _parts(self, datasets: np.ndarray) -> dict[str, np.ndarray]:
+        batch, m = datasets.shape[:2]
+        columns = self.prepare(datasets).reshape(batch, m, -1).transpose(2, 0, 1)
+        z = np.stack([f(column) for f, column in zip(self.scores, columns, strict=True)], axis=1)
+        parts = {
+            "shape": legvander(special.erf(z / np.sqrt(2)), _DEGREE)[..., 1:].mean(axis=2),
+            "tails": np.hstack([z.min(axis=2), z.max(axis=2), z.mean(axis=2), z.std(axis=2)]),
+        }
+        level = standardise(z)
+        size = standardise(np.abs(level))
+        both = np.hstack([level, size])
+        if self.lags:
+            parts["autocorrelation"] = autocorrelations(level, self.lags)
+            parts["volatility"] = autocorrelations(size, self.lags)
+            parts["trend"] = both @ legvander(np.linspace(-1, 1, m), 2)[:, 1:] / m
+        if len(self.scores) > 1:
+            first, second = np.triu_indices(len(self.scores), 1)
+            pairs = np.argsort(second - first, kind="stable")[:_MAX_PAIRS]
+            parts["columns"] = np.hstack(
+                [
+                    np.vecdot(a[:, first[pairs]], b[:, second[pairs]]) / m
+                    for a in (level, size)
+                    for b in (level, size)
+                ]
+            )
+        if self.design is not None:
+            parts["covariates"] = both @ self.design / m
+        if self.ragged:
+            parts["length"] = np.full(batch, np.sqrt(m))
+        if self.own is not None:
+            parts["statistics"] = self.own(datasets)
+        return parts
+
+
+def _polynomials(columns: np.ndarray, degree: int) -> np.ndarray:
+    """Legendre polynomials in the ranks of each column: ``(n, p)`` to ``(n, p × degree)``."""
+    ranks = (2 * stats.rankdata(columns, axis=0) - 1) / len(columns) - 1
+    return legvander(ranks, degree)[..., 1:].reshape(len(columns), -1)

@@ -1,0 +1,174 @@
+"""Whether the model could have produced the data."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from skabc import plot
+from skabc.diagnostics.aspects import DESCRIPTIONS, Aspects
+from skabc.diagnostics.conditional import conditional_test, simulations_needed
+from skabc.diagnostics.report import Report
+from skabc.diagnostics.source import Source
+from skabc.prior import Draw
+from skabc.simulation import Pilot
+from skabc.summaries import as_summary
+from skabc.table import Table
+from skabc.validation import check_count, check_rng
+from skabc.weights import resample
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Data sets that set the scores' axis, and give the plot its bands.
+_N_PILOT = 300
+# With fewer simulations the reference is too small for a p-value under 0.05.
+_MIN_SIMULATIONS = 1000
+# Lags checked by default, and the rows that each needs.
+_LAGS, _ROWS_PER_LAG = 10, 5
+# The level at which the notes call a misfit.
+_LEVEL = 0.05
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FitCheck(Report):
+    """The result of `check_fit`.
+
+    Attributes
+    ----------
+    pvalue : float
+        For all aspects together. Small means that the model could not have produced the data.
+    pvalues : pandas.Series
+        For each aspect alone, to show where a misfit lies.
+    observed : ndarray
+    datasets : list of ndarray
+        The data and some predictive data sets; in a regression, as standardised residuals.
+    """
+
+    pvalue: float
+    pvalues: pd.Series
+    observed: np.ndarray
+    datasets: list[np.ndarray]
+    labels: list[str]
+    lags: int
+
+    def summary(self) -> Table:
+        """The p-value of each aspect, with the verdict as a note."""
+        table = Table({"checks": self.pvalues.index.map(DESCRIPTIONS), "pvalue": self.pvalues})
+        if self.pvalue > _LEVEL:
+            return table.with_notes(f"p = {self.pvalue:.2g}: no sign that the model fails to fit.")
+        worst = self.pvalues.index[self.pvalues <= max(self.pvalues.min(), _LEVEL / len(table))]
+        table.with_notes(f"p = {self.pvalue:.2g}: the model does not fit. See {', '.join(worst)}.")
+        if set(worst) <= {"autocorrelation", "volatility", "trend"}:
+            table.with_notes("If the order of the rows has no meaning, pass lags=0.")
+        return table
+
+    def plot(self, columns: Any = None, *, ax: Any = None) -> "Figure":
+        """Draw the data against predictive bands. See `skabc.plot.predictive`."""
+        return plot.predictive(
+            self.observed, self.datasets, self.labels, lags=self.lags, columns=columns, ax=ax
+        )
+
+
+def check_fit(
+    estimator: Any,
+    *,
+    statistics: Any = None,
+    lags: int | None = None,
+    n_simulations: int = 5000,
+    random_state: Any = None,
+) -> FitCheck:
+    """Test whether the fitted model could have produced the data.
+
+    Groups of statistics of the data are compared with those of simulations from the fit, given the
+    combinations that estimate the parameters. That allows for the fit without repeating it. The
+    test is of all the data, before any transformer and with any outliers.
+
+    Parameters
+    ----------
+    estimator : fitted estimator, or a pipeline that ends in one
+        Its ``n_jobs`` and ``verbose`` apply.
+    statistics : callable, Summary, or a list of these, optional
+        Further statistics, as for the ``summary`` of `skabc.SummaryABC`. They form one more group.
+    lags : int, optional
+        Autocorrelations to check; 0 ignores the order of the rows. By default up to 10, or 0 if
+        the rows are sorted.
+    n_simulations : int, default=5000
+        The least possible p-value is about 25 over this.
+    random_state : int or numpy.random.Generator, optional
+
+    Returns
+    -------
+    FitCheck
+        With ``pvalue``, ``pvalues`` and ``plot()``.
+
+    Examples
+    --------
+    >>> from skabc import ExactBayes, models
+    >>> skewed = np.random.default_rng(0).exponential(size=100)
+    >>> estimator = ExactBayes(models.Normal(), random_state=0).fit(skewed)
+    >>> check_fit(estimator, random_state=0).pvalue < 0.05
+    True
+    """
+    source, rng = Source.from_fit(estimator), check_rng(random_state)
+    budget = check_count(n_simulations, "n_simulations", _MIN_SIMULATIONS)
+    lags, draw = check_lags(lags, source), _around_estimate(source.estimator)
+    with source.simulation(budget, rng) as simulation:
+        pilot = Pilot(simulation, rng, draw)
+        own = None if statistics is None else as_summary(statistics, source.observed, pilot)
+        if len(datasets := pilot(_N_PILOT)) < 2:
+            raise ValueError("Nearly all simulations from the fit failed. Raise n_simulations.")
+        aspects = Aspects(source.observed, datasets, source.covariates, lags, own)
+        needed = simulations_needed(len(aspects.groups), source.prior.dim)
+        _check_enough(simulation.remaining, needed, budget)
+        points = source.prior.draw_inside(simulation.remaining, rng, draw)[0]
+        simulated = simulation.run(points, aspects, aspects.groups.shape)
+        kept = ~np.isnan(simulated[:, 0])
+        _check_enough(kept.sum(), needed, budget)
+        observed = aspects(source.observed[None])[0]
+        pvalue, pvalues = conditional_test(observed, simulated[kept], points[kept], aspects.groups)
+    return FitCheck(
+        pvalue,
+        pd.Series(pvalues, name="pvalue"),
+        aspects.prepare(source.observed),
+        [aspects.prepare(dataset) for dataset in datasets],
+        [f"residual of {label}" if aspects.residuals else label for label in source.labels],
+        lags,
+    )
+
+
+def check_lags(lags: int | None, source: Source) -> int:
+    """The lags to look at: none by default if the rows are sorted by a column."""
+    n = len(source.observed)
+    if lags is None:
+        steps = np.diff(source.observed.reshape(n, -1), axis=0)
+        rising, falling = (steps >= 0).all(axis=0), (steps <= 0).all(axis=0)
+        return 0 if (rising != falling).any() else min(_LAGS, n // _ROWS_PER_LAG)
+    if check_count(lags, "lags", 0) >= n:
+        raise ValueError(f"lags={lags} needs more than the {n} observations. Use fewer.")
+    return int(lags)
+
+
+def _check_enough(usable: int, needed: int, budget: int) -> None:
+    if usable < needed:
+        raise ValueError(
+            f"The test has {usable:,} usable simulations and needs {needed:,} for so many columns "
+            f"and parameters. Raise n_simulations to {2 * budget * needed // max(usable, 1):,}."
+        )
+
+
+def _around_estimate(estimator: Any) -> Draw:
+    """Points from the posterior, or else from the normal law of a point estimate."""
+    points, weights, prior = estimator._points, estimator._weights, estimator.prior_
+    if hasattr(estimator, "posterior_"):
+        return lambda size, rng: points[resample(weights, size, rng)]
+    # The covariance is of values. Those without a standard error stay where they are.
+    steps = 1e-6 * np.where(points[0] == 0, 1, np.abs(points[0]))
+    slopes = (prior.values(points + np.diag(steps)) - prior.values(points)) / steps[:, None]
+    covariance = estimator.cov_params_.fillna(0).to_numpy()
+    sd = np.sqrt(np.diag(covariance))
+    sd = np.where(sd > 0, sd, 1)
+    values, vectors = np.linalg.eigh(covariance / np.outer(sd, sd))
+    root = (vectors * np.sqrt(values.clip(0))).T * sd @ np.linalg.pinv(slopes) * prior.continuous
+    return lambda size, rng: points + rng.standard_normal((size, len(root))) @ root

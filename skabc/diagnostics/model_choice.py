@@ -1,0 +1,308 @@
+"""Posterior probabilities of several simulators, at one distance and one tolerance."""
+
+import functools
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from skabc import plot
+from skabc.diagnostics.confusion import Confusion, confusion
+from skabc.diagnostics.evidence import Contest, local_scales, sample_evidence
+from skabc.diagnostics.report import Report
+from skabc.diagnostics.source import Source
+from skabc.distances import Distance, Summaries, as_distance
+from skabc.estimators.abc import DistanceABC
+from skabc.samplers.pool import TIE
+from skabc.simulation import Pilot, Statistic, progress_bar
+from skabc.table import Table
+from skabc.validation import check_count, check_number, check_option, check_rng
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The least budget that leaves a model's search a few rounds.
+_MIN_SIMULATIONS = 1000
+# The path of the probabilities: its points, and the effective size at its lowest tolerance.
+_N_PATH, _PATH_ESS = 25, 20
+# Probabilities have settled if the closest quarter of the mass moves none by more than this, beyond
+# two Monte Carlo errors.
+_CLOSEST, _MAX_MOVE = 0.25, 0.02
+# A model missed narrowly if it fell short by less than the range of this many closest draws.
+_N_NEAREST = 20
+# The probability that one draw of it must be worth, for that to matter.
+_MATTERS = 0.05
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ModelComparison(Report):
+    """The result of `compare_models`.
+
+    Attributes
+    ----------
+    probabilities, errors : pandas.Series
+        The posterior probability of each model, and its Monte Carlo standard error.
+    tolerance : float
+    path : pandas.DataFrame
+        The "probability" and "mcse" of each model at lower tolerances.
+    warnings : list of str
+    """
+
+    probabilities: pd.Series
+    errors: pd.Series
+    tolerance: float
+    path: pd.DataFrame
+    warnings: list[str]
+    table: Table
+    _sources: dict[str, Source]
+    _compare: functools.partial
+
+    def summary(self) -> Table:
+        """Probability, error, log evidence, effective size and least distance of each model."""
+        return self.table
+
+    def plot(self, *, ax: Any = None) -> "Axes":
+        """Draw the probabilities against the tolerance. See `skabc.plot.probabilities`."""
+        return plot.probabilities(self.path["probability"], self.path["mcse"], ax=ax)
+
+    def confusion(
+        self,
+        n_replications: int = 20,
+        *,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool | str = "auto",
+        **settings: Any,
+    ) -> Confusion:
+        """Repeat the comparison on ``n_replications`` data sets from each model's prior.
+
+        Each costs as much as this one did. ``settings`` replace arguments of `compare_models`,
+        such as ``n_simulations`` and ``n_particles``.
+        """
+        settings |= {"n_jobs": None, "verbose": False}
+        if "summary" in settings:
+            settings.setdefault("distance", None)
+        compare = functools.partial(self._compare, **settings)
+        return confusion(compare, self._sources, n_replications, n_jobs, random_state, verbose)
+
+
+def compare_models(
+    models: Mapping[str, Any],
+    X: Any = None,
+    y: Any = None,
+    *,
+    distance: Any = None,
+    summary: Any = None,
+    model_prior: Mapping[str, float] | None = None,
+    transformer: Any = None,
+    n_simulations: int = 200_000,
+    n_particles: int = 512,
+    tolerance: float | None = None,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    verbose: bool | str = "auto",
+) -> ModelComparison:
+    """Probabilities in proportion to prior(model) P(distance ≤ tolerance | model).
+
+    They tend to the exact ones as the tolerance falls only if the distance sees all that tells the
+    models apart. For series, that needs a ``transformer`` or summaries of the dependence.
+
+    Parameters
+    ----------
+    models : dict
+        By name, a built-in model or a pair ``(simulator, prior)``. A model is taken given its
+        constraint and a successful simulation: it is not penalised for either.
+    X, y
+        The data, as for ``fit``.
+    distance, transformer, n_jobs, random_state, verbose
+        As for `skabc.DistanceABC`. The default distance is Hellinger's.
+    summary : callable, Summary, or a list of these, optional
+        In place of a distance, as for `skabc.SummaryABC`. Each is scaled by its noise near the
+        data, averaged over the models. `skabc.summaries.Learned` learns to predict the model.
+    model_prior : dict, optional
+        Positive prior weights by name; equal by default.
+    n_simulations : int, default=200_000
+        For each model.
+    n_particles : int, default=512
+        The effective sample size, over all models, that sets the tolerance.
+    tolerance : float, optional
+        Used if it can be reached. By default it is as low as the budget allows.
+
+    Returns
+    -------
+    ModelComparison
+        With ``probabilities``, ``errors``, ``plot()`` and ``confusion()``.
+
+    References
+    ----------
+    Robert, Cornuet, Marin and Pillai (2011), PNAS 108, 15112-15117.
+    """
+    budget = check_count(n_simulations, "n_simulations", _MIN_SIMULATIONS)
+    n_particles, rng = check_count(n_particles, "n_particles", 2), check_rng(random_state)
+    floor = 0.0 if tolerance is None else check_number(tolerance, "tolerance", 0)
+    check_option(verbose, "verbose", ("auto", True, False))
+    if distance is not None and summary is not None:
+        raise ValueError("Both distance and summary were given. Pass one of them.")
+    if distance is None:
+        distance = "hellinger" if summary is None else Summaries(summary)
+    shared = {"distance": distance, "transformer": transformer, "n_jobs": n_jobs}
+    sources = _sources(models, X, y, shared)
+    odds, first = _odds(model_prior, list(sources)), next(iter(sources.values()))
+    compared, steps, _ = first.estimator._prepare(first.observed, first.covariates)
+    with ExitStack() as stack:
+        progress = stack.enter_context(progress_bar(len(sources), verbose, " models"))
+        pilots = {}
+        for (name, source), stream in zip(sources.items(), rng.spawn(len(sources)), strict=True):
+            with _blame(name):
+                pilots[name] = stack.enter_context(source.simulation(budget, stream, steps)).pilot
+                pilots[name](1)  # A mistake in the last model shows before the first is run.
+        fitted = _common_distance(as_distance(distance), compared, pilots, rng)
+        evidence = []
+        for name, pilot in pilots.items():
+            with _blame(name):
+                evidence.append(
+                    sample_evidence(pilot.simulation, fitted, n_particles, tolerance, pilot.rng)
+                )
+            progress.update()
+    failures = {name: pilot.simulation.n_failed for name, pilot in pilots.items()}
+    contest = Contest(evidence, odds, floor)
+    level = int(np.argmax(contest.sizes >= min(n_particles, contest.sizes.max())))
+    reached = float(contest.tolerances[level])
+    table = Table(contest.at(reached), index=list(sources))
+    table["ess"] = table["ess"].round().astype(int).astype(object)
+    table["closest"] = [model.distances[0] for model in evidence]
+    cautions = _cautions(contest, level, table, n_particles, tolerance)
+    for caution in cautions:
+        warnings.warn(caution, ConvergenceWarning, stacklevel=2)
+    table.with_notes(
+        f"Tolerance {reached:.4g} on the {type(fitted).__name__} distance, after {budget:,} "
+        "simulations of each model.",
+        *(f"{name}: {count:,} simulations failed." for name, count in failures.items() if count),
+        *(f"Warning: {caution}" for caution in cautions),
+    )
+    shared |= {"model_prior": model_prior, "n_simulations": budget, "n_particles": n_particles}
+    again = functools.partial(compare_models, models, **shared, tolerance=tolerance)
+    path = _path(contest, level, table.index)
+    return ModelComparison(
+        table["probability"], table["mcse"], reached, path, cautions, table, sources, again
+    )
+
+
+@contextmanager
+def _blame(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"In the model {name!r}.")
+        raise
+
+
+def _sources(models: Any, X: Any, y: Any, shared: dict[str, Any]) -> dict[str, Source]:
+    if not isinstance(models, Mapping) or len(models) < 2:
+        raise ValueError("models must be a dict of two or more models by name.")
+    sources = {}
+    for name, model in models.items():
+        pair = model if isinstance(model, tuple | list) else (model, None)
+        if len(pair) != 2 or not callable(pair[0]):
+            raise TypeError(
+                f"The model {name!r} must be a built-in model or a pair (simulator, prior); got "
+                f"{type(model).__name__}."
+            )
+        with _blame(name):
+            sources[name] = Source.from_data(DistanceABC(*pair, **shared, verbose=False), X, y)
+    return sources
+
+
+def _odds(model_prior: Mapping[str, float] | None, names: Sequence[str]) -> np.ndarray:
+    if model_prior is None:
+        return np.ones(len(names))
+    if isinstance(model_prior, Mapping) and set(model_prior) == set(names):
+        odds = np.array([model_prior[name] for name in names], float)
+        if ((odds > 0) & (odds < np.inf)).all():
+            return odds
+    raise ValueError(f"model_prior must give a positive weight to each of {names}, by name.")
+
+
+@dataclass(frozen=True)
+class _JointPilot:
+    """A `Pilot` over all the models, whose "parameters" say which model made a data set."""
+
+    pilots: dict[str, Pilot]
+    rng: np.random.Generator
+
+    @property
+    def names(self) -> list[str]:
+        return [str(name) for name in self.pilots][1:]
+
+    @property
+    def covariates(self) -> np.ndarray | None:
+        return next(iter(self.pilots.values())).covariates
+
+    def __call__(self, size: int) -> list[np.ndarray]:
+        return [data for pilot in self.pilots.values() for data in pilot(size // len(self.pilots))]
+
+    def pairs(self, size: int, statistic: Statistic, width: int) -> tuple[np.ndarray, np.ndarray]:
+        k = len(self.pilots)
+        parts = [pilot.pairs(size // k, statistic, width)[1] for pilot in self.pilots.values()]
+        indicators = np.eye(k)[:, 1:].repeat(list(map(len, parts)), axis=0)
+        order = self.rng.permutation(len(indicators))
+        return indicators[order], np.vstack(parts)[order]
+
+
+def _common_distance(
+    distance: Distance, compared: np.ndarray, pilots: dict[str, Pilot], rng: np.random.Generator
+) -> Distance:
+    distance.fit(compared, _JointPilot(pilots, rng))
+    if isinstance(distance, Summaries) and distance.scales is None:
+        # On the priors' scales, the summary whose prior is vaguest would count for least.
+        scales = []
+        for name, pilot in pilots.items():
+            with _blame(name):
+                scales.append(local_scales(pilot.simulation, distance, pilot.rng))
+        distance.scales_ = np.exp(np.log(scales).mean(axis=0))
+    return distance
+
+
+def _path(contest: Contest, level: int, names: pd.Index) -> pd.DataFrame:
+    lowest = min(int(np.argmax(contest.sizes >= _PATH_ESS)), level)
+    levels = np.unique(np.geomspace(lowest + 1, level + 1, _N_PATH).round().astype(int) - 1)
+    tolerances = pd.Index(contest.tolerances[levels], name="tolerance")
+    rows = [contest.at(tolerance) for tolerance in tolerances]
+    keys = "probability", "mcse"
+    parts = {key: pd.DataFrame([row[key] for row in rows], tolerances, names) for key in keys}
+    return pd.concat(parts, axis=1)
+
+
+def _cautions(
+    contest: Contest, level: int, table: Table, n_particles: int, tolerance: float | None
+) -> list[str]:
+    reached, remedy = contest.tolerances[level], "Raise n_simulations, or narrow the priors."
+    cautions = []
+    if tolerance is not None and reached > tolerance * TIE:
+        cautions.append(f"tolerance={tolerance:g} was not reached, only {reached:.4g}. {remedy}")
+    if contest.sizes[level] < n_particles / 2:
+        cautions.append(
+            f"The effective sample size reached only {contest.sizes[level]:,.0f} of n_particles="
+            f"{n_particles}, so the probabilities and their errors are imprecise. {remedy}"
+        )
+    lower = int(np.searchsorted(contest.masses, _CLOSEST * contest.masses[level]))
+    closer = contest.at(contest.tolerances[lower])
+    errors = np.maximum(closer["mcse"], table["mcse"] * np.sqrt(1 / _CLOSEST - 1))
+    moves = np.abs(closer["probability"] - table["probability"]) - 2 * errors
+    if tolerance is None and moves.max() > _MAX_MOVE:
+        cautions.append(f"The probabilities still change as the tolerance falls. {remedy}")
+    log_total = np.logaddexp.reduce(table["log evidence"].to_numpy() + contest.log_odds)
+    for name, model, log_odds in zip(table.index, contest.models, contest.log_odds, strict=True):
+        nearest = model.distances[:_N_NEAREST]
+        one_draw = np.median(model.log_weights[:_N_NEAREST]) + log_odds - log_total
+        if 0 < nearest[0] - reached * TIE < np.ptp(nearest) and one_draw > np.log(_MATTERS):
+            cautions.append(
+                f"{name} just missed the tolerance, and one draw within it would have changed the "
+                f"probabilities, so its 0 is not certain. {remedy}"
+            )
+    return cautions
