@@ -33,10 +33,13 @@ class _Vectorized:
     def __repr__(self) -> str:
         return f"vectorized({getattr(self, '__name__', self.function)})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: Any) -> str | tuple[Any, ...]:
         # As a decorator, this object took the name under which pickle looks for the function.
-        name = getattr(self.function, "__qualname__", "")
+        name = getattr(self, "__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:
+            if self.__module__ != "__main__" or protocol < 4:
+                return name
+            # Workers cannot import a script's functions, so cloudpickle must see the function.
             self.function.__qualname__ = f"{name}.function"
         return vectorized, (self.function,)
 

@@ -3,6 +3,7 @@ import os
 import pickle
 import time
 
+import joblib
 import numpy as np
 import pytest
 from scipy import stats
@@ -60,6 +61,7 @@ def test_the_mark_survives_pickling_and_leaves_the_function_alone():
         assert is_vectorized(simulator)
         assert fit(simulator).params_.equals(expected)
     assert not is_vectorized(normal)
+    assert joblib.hash(decorated) != joblib.hash(skabc.vectorized(normal))
 
 
 @pytest.mark.parametrize("mark", [lambda f: f, skabc.vectorized])

@@ -23,6 +23,9 @@ class Distance(BaseEstimator, ABC):
     between vectors computed from each sample should define `features`: `CalibratedABC` needs them.
     """
 
+    # Whether it compares distributions, and not a few statistics or by a rule unknown to skabc.
+    is_whole_sample = True
+
     def features(self, simulated: np.ndarray) -> np.ndarray:
         """Vectors ``(batch, f)`` between which the distance is a norm, or nearly one."""
         raise NotImplementedError(f"{type(self).__name__} has no features.")

@@ -22,6 +22,7 @@ class FunctionDistance(Distance):
     """
 
     function: Callable[[np.ndarray, np.ndarray], Any]
+    is_whole_sample = False
 
     def fit(self, observed: np.ndarray, pilot: Pilot | None = None) -> Self:
         self.observed_ = observed

@@ -37,6 +37,7 @@ class Summaries(Distance):
 
     summary: Any = None
     scales: Any = None
+    is_whole_sample = False
 
     def fit(self, observed: np.ndarray, pilot: Any = None) -> Self:
         self.summary_ = as_summary(self.summary, observed, pilot)

@@ -10,13 +10,16 @@ import numpy as np
 from skabc.distances import CvM, Distance, Hellinger, Wasserstein, as_distance
 from skabc.estimators.base import SimulatingEstimator
 from skabc.prior import Prior
-from skabc.samplers import SAMPLERS, Particles, Sampler
+from skabc.samplers import SAMPLERS, Particles
 from skabc.samplers.base import Measure
 from skabc.samplers.mixture import Mixture
 from skabc.samplers.pool import TIE
 from skabc.samplers.settling import is_settled
 from skabc.simulation import Simulation
 from skabc.validation import check_count, check_number, check_option
+
+# With fewer rows a sample is no richer than a few statistics; see `skabc.samplers.smc`.
+_WHOLE_SAMPLE_ROWS = 20
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -57,12 +60,10 @@ class BaseABC(SimulatingEstimator):
         """The posterior's draws, and any further fitted attributes."""
         distance = self._distance().fit(observed, simulation.pilot)
         measure = functools.partial(simulation.run, statistic=distance.measure)
-        particles = self._run_sampler(measure, simulation, rng)
+        lean = distance.is_whole_sample and len(observed) >= _WHOLE_SAMPLE_ROWS
+        particles = self._run_sampler(measure, simulation, rng, lean=lean)
         cautions += self._cautions(particles, simulation)
         return particles, {"distance_": distance}
-
-    def _sampler(self) -> Sampler:
-        return SAMPLERS[self.sampler]
 
     def _run_sampler(
         self,
@@ -70,18 +71,17 @@ class BaseABC(SimulatingEstimator):
         simulation: Simulation,
         rng: np.random.Generator,
         start: Mixture | None = None,
-        default_tolerance: float | None = None,
+        **options: Any,
     ) -> Particles:
         """Spend the rest of the budget. The history counts the simulations before it too."""
         n_before = simulation.n_spent
-        particles = self._sampler()(
+        particles = SAMPLERS[self.sampler](
             simulation.prior,
             measure,
             n_simulations=simulation.remaining,
-            n_particles=int(self.n_particles),
-            tolerance=default_tolerance if self.tolerance is None else self.tolerance,
             rng=rng,
             start=start,
+            **{"n_particles": int(self.n_particles), "tolerance": self.tolerance} | options,
         )
         for row in particles.history:
             row["n_simulations"] += n_before
@@ -126,8 +126,8 @@ class DistanceABC(BaseABC):
     prior : dict or Prior, optional
         SciPy distributions by parameter name. A built-in model brings a default.
     distance : str, Distance or callable, default="hellinger"
-        "hellinger", "cvm", "wasserstein", "ks", "total_variation" or "l2"; an object from
-        `skabc.distances` or `skabc.summaries`; or ``f(observed, simulated)``.
+        "hellinger", "cvm", "wasserstein", "ks", "total_variation", "l2", "energy", "mmd" or "kl";
+        an object from `skabc.distances` or `skabc.summaries`; or ``f(observed, simulated)``.
     n_simulations : int, default=500_000
         A hard cap on the data sets simulated.
     n_particles : int, default=1024

@@ -17,7 +17,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skabc.covariates import JointRows, check_covariates, conditional_score
-from skabc.distances import FunctionDistance, Summaries, as_distance
+from skabc.distances import Summaries, as_distance
 from skabc.posterior import Posterior
 from skabc.prior import Prior
 from skabc.samplers import Particles
@@ -292,7 +292,7 @@ class SimulatingEstimator(Estimator):
 
     def _compares_rows(self) -> bool:
         """Whether the fit ignores the order of rows, so that each must carry its covariates."""
-        return not isinstance(self._given_distance(), Summaries | FunctionDistance)
+        return getattr(self._given_distance(), "is_whole_sample", True)
 
     def _prepare(
         self, observed: np.ndarray, covariates: np.ndarray | None

@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skabc import plot
-from skabc.adjustment import adjust
 from skabc.distances import Distance
 from skabc.estimators.abc import DistanceABC
 from skabc.minimum_distance.calibration import calibrate
 from skabc.minimum_distance.search import search
+from skabc.minimum_distance.sharpening import sharpen
 from skabc.samplers import Particles
 from skabc.simulation import Simulation
 
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 _SEARCH_SHARE = 0.4
 # A ball of radius ε in k dimensions adds ε² / (k + 2) to the statistic's variance, which the
-# adjustment then takes out. By default that may be this much for each dimension, up to a limit.
-_INFLATION, _MAX_INFLATION = 0.05, 0.22
+# reweighting then takes out. By default that may be this much for each dimension, up to a limit.
+_INFLATION, _MAX_INFLATION = 0.07, 0.3
 # A larger share of outliers is more likely a model that does not fit.
 _MANY_OUTLIERS = 0.25
 # Rows of the fitted model that are kept for the plot.
@@ -34,18 +34,18 @@ class CalibratedABC(DistanceABC):
     """ABC with about the accuracy of exact Bayes, unmoved by outliers.
 
     It finds the minimum-distance estimate, learns there the few combinations of the distance's
-    features that carry information on the parameters, and runs ABC on those, with a regression
-    adjustment. With the Hellinger distance it first sets aside the outliers.
+    features that carry information on the parameters, and runs ABC on those, reweighted to take
+    out the tolerance. With the Hellinger distance it first sets aside the outliers.
 
     Parameters
     ----------
     simulator, prior, n_simulations, n_particles, sampler, transformer
         As for `DistanceABC`, as are ``n_jobs``, ``random_state`` and ``verbose``.
     distance : str, Distance or summary, default="hellinger"
-        Any distance that has features: all those of `skabc.distances` but a user's function.
+        Any distance that has features: all but "kl" and a user's function.
     tolerance : float, optional
         In standard deviations of the statistic. By default the fit stops once the tolerance is
-        small enough for the adjustment to remove.
+        small enough for the reweighting to remove.
 
     Attributes
     ----------
@@ -68,7 +68,7 @@ class CalibratedABC(DistanceABC):
         if not distance.has_features:
             raise ValueError(
                 f"CalibratedABC needs a distance with features, and {type(distance).__name__} has "
-                "none. Use a named distance, a list of summary functions, or DistanceABC."
+                "none. Use another named distance, a list of summary functions, or DistanceABC."
             )
         return distance
 
@@ -80,14 +80,18 @@ class CalibratedABC(DistanceABC):
         cautions: list[str],
     ) -> tuple[Particles, dict[str, Any]]:
         distance = self._distance()
-        found = search(simulation, distance, observed, _SEARCH_SHARE, rng)
+        found = search(simulation, distance, observed, _SEARCH_SHARE, rng, resist=True)
         calibration = calibrate(simulation, distance, observed, found, rng)
-        size = len(calibration.statistic.observed)
-        enough = math.sqrt(min(_INFLATION * size, _MAX_INFLATION) * (size + 2))
+        # Chains cannot be reweighted, so their tolerance goes as low as the budget allows.
+        reweighted, size = self.sampler != "mcmc", len(calibration.statistic.observed)
+        tolerance = self.tolerance
+        if reweighted and tolerance is None:
+            tolerance = math.sqrt(min(_INFLATION * size, _MAX_INFLATION) * (size + 2))
         particles = self._run_sampler(
-            calibration.measure, simulation, rng, calibration.start, default_tolerance=enough
+            calibration.measure, simulation, rng, calibration.start, tolerance=tolerance
         )
-        particles = adjust(particles, simulation.prior)
+        if reweighted:
+            particles = sharpen(particles, simulation.prior)
         cautions += self._cautions(particles, simulation)
         results: dict[str, Any] = {"distance_": distance, "outliers_": calibration.outliers}
         if calibration.outliers is not None and calibration.predictive is not None:

@@ -35,11 +35,11 @@ _NO_TERMS = (
 )
 _SEARCH_SHARE = 0.5
 # Points in a rough and in the final design. Each stands for n_replicates simulations.
-_DESIGN = {"features": (250, 1500), "surface": (150, 400)}
+_DESIGN = {"features": (250, 1500), "surface": (150, 600)}
 # The design's covariance over the estimate's. A surface must reach the bootstrap's estimates.
 _WIDTH = {"features": 1.0, "surface": 3.0}
 # Bootstrap samples behind a covariance of features, and for a rough and a final surface.
-_N_RESAMPLES, _N_SURFACES = 1000, (20, 150)
+_N_RESAMPLES, _N_SURFACES = 1000, (40, 200)
 # Data sets for each point of a surface, if the distance cannot pool them.
 _MOST_MEASURED = 3
 # Other modes that hold this share of the search's draws fit about as well.
@@ -240,9 +240,9 @@ class _LocalModels:
 def _estimates(minimum: Minimum, prior: Prior) -> dict[str, Any]:
     """The results by name, on the parameters' own scale."""
     sd = np.sqrt(np.diag(minimum.covariance))
-    steps = np.where(prior.continuous, 1e-4 * np.where(sd > 0, sd, 1), 1.0)
-    forward, backward = (prior.values(minimum.point + sign * np.diag(steps)) for sign in (1, -1))
-    slopes = (forward - backward) / (2 * steps[:, None])
+    steps = np.where(prior.continuous, 0.01 * np.where(sd > 0, sd, 1), 1.0)
+    ahead, behind = minimum.point + np.diag(steps), minimum.point - np.diag(steps)
+    slopes = (prior.values(ahead) - prior.values(behind)) / np.diag(ahead - behind)[:, None]
     flags = [minimum.fixed, minimum.unidentified, minimum.on_bound]
     status = np.select(
         [(slopes[flag] != 0).any(axis=0) for flag in flags],

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from skabc.adjustment import Trend, adjust, linear_trend
-from skabc.cautious_smc import cautious_smc
 from skabc.distances import Summaries
 from skabc.distances.base import robust_scale
 from skabc.estimators.abc import BaseABC
 from skabc.estimators.on_summaries import SummaryEstimator
 from skabc.prior import Prior
 from skabc.regression import check_regressor, regressor_trend
-from skabc.samplers import Particles, Sampler
+from skabc.samplers import Particles
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.pool import TIE
+from skabc.samplers.smc import smc
 from skabc.simulation import Simulation
 from skabc.validation import check_option
 from skabc.weights import resample
@@ -89,9 +89,6 @@ class SummaryABC(BaseABC, SummaryEstimator):
     def _distance(self) -> Summaries:
         return Summaries(vars(self)["summary"])
 
-    def _sampler(self) -> Sampler:
-        return cautious_smc if self.sampler == "smc" else super()._sampler()
-
     def _infer(
         self,
         observed: np.ndarray,
@@ -147,7 +144,7 @@ class SummaryABC(BaseABC, SummaryEstimator):
         if self.sampler == "rejection" or len(distance.scales_) == 1 or size < _SMALLEST_STAGE:
             return None
         for _ in range(_MAX_STAGES):
-            stage = cautious_smc(
+            stage = smc(
                 simulation.prior,
                 functools.partial(simulation.run, statistic=distance.measure),
                 n_simulations=size,

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skabc.adjustment import adjust
 from skabc.distances import Distance, Hellinger, Summaries
 from skabc.minimum_distance.model_axis import MaskedRoots, ModelAxis
 from skabc.minimum_distance.outliers import scan
 from skabc.minimum_distance.regression import simulate_design
 from skabc.minimum_distance.search import Found, proposal
+from skabc.minimum_distance.sharpening import sharpen
 from skabc.minimum_distance.statistic import LocalStatistic, learn_statistic
 from skabc.samplers import Particles
 from skabc.samplers.base import Measure
@@ -23,18 +23,20 @@ from skabc.weights import resample
 class _Pass(NamedTuple):
     lenient: bool  # whether the scan masks a suspect
     design: int  # simulations behind the statistic, for each parameter plus one
-    width: float  # the design's covariance over that of the draws before it
+    widths: tuple[float, ...]  # the design's covariances over that of the draws before it
 
 
 # The first pass also sets aside a suspect, since outliers near the bulk pull the search's
 # estimate toward themselves and hide. The second tests again, against a fit made without them.
-_ROUGH, _FINAL = _Pass(True, 1000, 3.0), _Pass(False, 3000, 1.5)
+_ROUGH, _FINAL = _Pass(True, 1000, (3.0, 15.0)), _Pass(False, 3000, (1.3,))
 # The ABC run between them: simulations for each parameter plus one, and its effective size.
 _ROUGH_SIMULATIONS, _ROUGH_PARTICLES = 3000, 400
 # Simulations that a design needs for each feature, or noise swamps the directions learned.
 _DESIGN_PER_FEATURE = 20
 # Rows simulated to learn the model's axis, and the limits on the data sets that hold them.
 _PREDICTIVE_ROWS, _PREDICTIVE_SETS = 100_000, (150, 600)
+# The scan's model gives no draw more weight than this quantile of the weights.
+_CENTRAL = 0.5
 # No step takes more than this share of the budget that is left.
 _MOST = 0.15
 # The first proposal's share for wherever single data sets came close, so that no mode is lost.
@@ -59,8 +61,8 @@ def calibrate(
     rng: np.random.Generator,
 ) -> Calibration:
     """Learn a rough statistic near the minimum, and a final one over the posterior of that."""
-    everywhere = proposal(found.first, rng, _FINAL.width)
-    rough = _learn(simulation, distance, observed, found.last, everywhere, _ROUGH, rng)
+    everywhere = proposal(found.first, rng).widened(1.5)
+    rough = _learn(simulation, distance, observed, found.last, found.last, everywhere, _ROUGH, rng)
     size = _afford(simulation, _ROUGH_SIMULATIONS * (simulation.prior.dim + 1))
     cloud = smc(
         simulation.prior,
@@ -70,9 +72,16 @@ def calibrate(
         tolerance=None,
         rng=rng,
         start=rough.start,
+        lean=True,
     )
-    cloud = adjust(cloud, simulation.prior)
-    return _learn(simulation, distance, observed, cloud, everywhere, _FINAL, rng)
+    # As they are, the draws span the statistic's noise, even where a bound pins the posterior.
+    fitted = sharpen(cloud, simulation.prior)
+    return _learn(simulation, distance, observed, fitted, cloud, everywhere, _FINAL, rng)
+
+
+def _central(particles: Particles) -> np.ndarray:
+    """Weights without the heaviest draws, which lie in tails too thinly sampled to trust."""
+    return np.minimum(particles.weights, np.quantile(particles.weights, _CENTRAL))
 
 
 def _afford(simulation: Simulation, wanted: int) -> int:
@@ -83,6 +92,7 @@ def _learn(
     simulation: Simulation,
     distance: Distance,
     observed: np.ndarray,
+    fitted: Particles,
     cloud: Particles,
     everywhere: Mixture,
     settings: _Pass,
@@ -94,7 +104,7 @@ def _learn(
         size = _afford(
             simulation, int(np.clip(_PREDICTIVE_ROWS // len(observed), *_PREDICTIVE_SETS))
         )
-        datasets = simulation.datasets(cloud.points[resample(cloud.weights, size, rng)])
+        datasets = simulation.datasets(fitted.points[resample(_central(fitted), size, rng)])
         predictive = np.concatenate(datasets)
         axis = ModelAxis(observed, predictive)
         mask = scan(axis, observed, datasets, settings.lenient)
@@ -103,7 +113,8 @@ def _learn(
         features, target, outliers = roots, roots.observed, roots.outliers
     else:
         features, target = distance.features, distance.features(observed[None])[0]
-    prior, near = simulation.prior, proposal(cloud, rng, settings.width)
+    prior, shape = simulation.prior, proposal(cloud, rng)
+    near = Mixture.join([(1 / len(settings.widths), shape.widened(w)) for w in settings.widths])
     size = max(settings.design * (prior.dim + 1), _DESIGN_PER_FEATURE * len(target))
     points, _ = prior.draw_inside(_afford(simulation, size), rng, near.draw)
     design = simulate_design(simulation, points, features, len(target))

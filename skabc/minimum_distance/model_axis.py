@@ -1,7 +1,8 @@
 """Root densities on the axis that makes the fitted model standard normal, without the outliers."""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.ndimage import maximum_filter1d
+from scipy.special import ndtr, ndtri
 
 from skabc.distances.base import count_rows, directions, robust_scale
 from skabc.distances.density import lattice_step, on_lattice
@@ -9,8 +10,11 @@ from skabc.weights import whitener
 
 # The axis is a table over cells of asinh(x / scale): this many to a unit, for this many units.
 _CELLS, _UNITS = 1024, 16
-# Normal scores beyond this fall into the first or last bin.
-_REACH = 4.2
+# The greatest normal score. The first and last bins are for values so far out that only this
+# share of data sets have one on that side.
+_REACH, _LONE = 4.2, 0.004
+# Within an end bin, values this close to an outlier, in proportion, are masked with it.
+_FAR_MARGIN = 0.05
 # The width of a bin, in normal scores: finer than a tight cluster of outliers.
 _BIN = 0.025
 N_BINS = round(2 * _REACH / _BIN) + 1
@@ -21,6 +25,8 @@ _BANDWIDTH, _PROJECTED_BANDWIDTH = 0.2, 0.4
 # Observations added to each node under the root, so that empty cells do not dominate the noise.
 _OFFSET = 0.03
 _MAX_DIRECTIONS = 60
+# For one column: gaps between quantiles, the normal score that they reach, and cells added to each.
+_N_SPACINGS, _SPACED, _LEAST_GAP = 14, 2.0, 8
 
 
 class ModelAxis:
@@ -45,7 +51,9 @@ class ModelAxis:
         n_cells = 2 * _CELLS * _UNITS + 1
         counts = count_rows(self._cells(rows), n_cells)
         # Midway through each cell, so that an atom has one score.
-        scores = ndtri((counts.cumsum(axis=1) - counts / 2) / len(rows)).clip(-_REACH, _REACH)
+        scores = ndtri((counts.cumsum(axis=1) - counts / 2) / len(rows))
+        far = np.abs(scores) > -ndtri(_LONE / (len(observed) * len(scores)))
+        scores = np.where(far, np.sign(scores) * _REACH, scores.clip(_BIN - _REACH, _REACH - _BIN))
         self.tables = np.rint((scores + _REACH) / _BIN).astype(np.int16)
 
     def _round(self, rows: np.ndarray) -> np.ndarray:
@@ -65,12 +73,28 @@ class ModelAxis:
         axis += _CELLS * _UNITS + 0.5
         return axis.astype(np.intp)
 
-    def bins(self, datasets: np.ndarray, tables: np.ndarray | None = None) -> np.ndarray:
-        """Bins ``(directions, batch, m)`` of data sets, by `tables` or by others of that shape."""
+    def cells(self, datasets: np.ndarray) -> np.ndarray:
+        """Positions ``(directions, batch, m)`` in the tables, which rise with the values."""
         cells = self._cells(self._round(datasets.reshape(-1, len(self.centre))))
-        tables = self.tables if tables is None else tables
-        bins = [table.take(line, mode="clip") for table, line in zip(tables, cells, strict=True)]
-        return np.reshape(bins, (len(bins), *datasets.shape[:2]))
+        return cells.reshape(len(cells), *datasets.shape[:2])
+
+    def bins(self, sample: np.ndarray) -> np.ndarray:
+        """Bins ``(directions, m)`` of one sample."""
+        return _look_up(self.tables, self.cells(sample[None]))[:, 0]
+
+    def near_far_values(self, observed: np.ndarray) -> np.ndarray:
+        """Of the cells in the end bins, those close to an observation; and all other cells.
+
+        Masking a whole end bin would discard the evidence that nothing else lies in that tail.
+        """
+        cells = self.cells(observed[None])[:, 0]
+        occupied = count_rows(cells, self.tables.shape[1])
+        near = maximum_filter1d(occupied, 2 * round(_FAR_MARGIN * _CELLS) + 1) > 0
+        return near | ((self.tables > 0) & (self.tables < N_BINS - 1))
+
+
+def _look_up(tables: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    return np.array([t.take(line, mode="clip") for t, line in zip(tables, cells, strict=True)])
 
 
 def _rounding_step(column: np.ndarray) -> float:
@@ -82,7 +106,7 @@ def _rounding_step(column: np.ndarray) -> float:
 
 
 class MaskedRoots:
-    """Root kernel densities of the rows that fall in no masked bin.
+    """Root kernel densities, and for one column spacings, of the rows in no masked bin.
 
     Parameters
     ----------
@@ -100,6 +124,7 @@ class MaskedRoots:
     def __init__(self, axis: ModelAxis, mask: np.ndarray, observed: np.ndarray) -> None:
         self.axis, self.n_merged = axis, -(-N_BINS // _MERGED)
         masked = np.take_along_axis(mask, axis.tables, axis=1)
+        masked &= axis.near_far_values(observed)
         self.tables = np.where(masked, self.n_merged, axis.tables // _MERGED).astype(np.int16)
         bandwidth = _BANDWIDTH if len(mask) == 1 else _PROJECTED_BANDWIDTH
         scores = (np.arange(self.n_merged) * _MERGED + (_MERGED - 1) / 2) * _BIN - _REACH
@@ -107,10 +132,14 @@ class MaskedRoots:
         kernel = np.exp(-0.5 * ((scores[:, None] - nodes) / bandwidth) ** 2)
         kernel = np.where(kernel > 1e-4, kernel / kernel.sum(axis=1, keepdims=True), 0)
         self.kernel = kernel.astype(np.float32)
-        self.outliers = (axis.bins(observed[None], self.tables) == self.n_merged).any(axis=(0, 1))
+        self.outliers = self._masked(observed)
         self.n_kept = len(observed) - int(self.outliers.sum())
         self.share, self.same_rows = 1.0, False
         self.observed = self(observed[None])[0]
+
+    def _masked(self, sample: np.ndarray) -> np.ndarray:
+        bins = _look_up(self.tables, self.axis.cells(sample[None]))
+        return (bins == self.n_merged).any(axis=(0, 1))
 
     def thin(self, predictive: np.ndarray, same_rows: bool) -> None:
         """From now on, drop rows of each data set so that as many remain as of the observed.
@@ -118,7 +147,7 @@ class MaskedRoots:
         With ``same_rows``, as covariates require, they are the rows of the outliers.
         """
         self.same_rows = same_rows
-        masked = (self.axis.bins(predictive[None], self.tables) == self.n_merged).any(axis=0)
+        masked = self._masked(predictive)
         self.share = min(self.n_kept / len(self.outliers) / max(1 - masked.mean(), 1e-9), 1.0)
 
     def __call__(self, datasets: np.ndarray) -> np.ndarray:
@@ -129,7 +158,8 @@ class MaskedRoots:
         elif (size := max(round(self.share * m), 1)) < m:
             # Evenly spaced, which is fair to a simulator that sorts its output.
             datasets = datasets.take(((np.arange(size) + 0.5) * m / size).astype(int), axis=1)
-        bins = self.axis.bins(datasets, self.tables)
+        cells = self.axis.cells(datasets)
+        bins = _look_up(self.tables, cells)
         if len(bins) > 1:
             bins[:, (bins == self.n_merged).any(axis=0)] = self.n_merged
         counts = count_rows(bins.reshape(-1, size), self.n_merged + 1).astype(np.float32)
@@ -137,4 +167,22 @@ class MaskedRoots:
         masses *= self.n_kept / np.maximum(size - counts[:, -1:], 1)
         masses += _OFFSET
         roots = np.sqrt(masses, out=masses).reshape(len(bins), len(datasets), -1)
-        return roots.swapaxes(0, 1).reshape(len(datasets), -1)
+        if len(bins) > 1:
+            return roots.swapaxes(0, 1).reshape(len(datasets), -1)
+        cells = cells[0].astype(np.int32)
+        cells[bins[0] == self.n_merged] = 2 * _CELLS * _UNITS
+        return np.hstack([roots[0], self._spacings(cells, size - counts[:, -1:])])
+
+    def _spacings(self, cells: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Logarithms of the gaps between quantiles of the ``sizes`` lowest cells of each row.
+
+        A sharp peak or edge moves across the nodes as the location changes, so root densities
+        show its shape only nonlinearly. These show it wherever it lies.
+        """
+        cells.sort(axis=1)
+        levels = ndtr(np.linspace(-_SPACED, _SPACED, min(_N_SPACINGS, self.n_kept // 4 + 1) + 1))
+        ranks = (levels * sizes).astype(np.intp)
+        gaps = np.diff(np.take_along_axis(cells, ranks, axis=1)).astype(np.float32)
+        # Scaled to the noise of a root density, which is about a quarter.
+        scales = 0.25 * np.sqrt(np.diff(levels) * self.n_kept, dtype=np.float32)
+        return np.log(gaps + _LEAST_GAP) * scales

@@ -39,9 +39,9 @@ def scan(
     uncertain parameters and for dependence between rows. If ``lenient``, one window is masked on
     weaker evidence.
     """
-    observed = axis.bins(sample[None])[:, 0]
+    observed = axis.bins(sample)
     ends = np.cumsum([len(dataset) for dataset in simulated])
-    each = np.split(axis.bins(np.concatenate(simulated)[None])[:, 0], ends[:-1], axis=1)
+    each = np.split(axis.bins(np.concatenate(simulated)), ends[:-1], axis=1)
     counts = np.array([count_rows(bins, N_BINS) for bins in each], np.float32)
     sizes = counts[:, :1].sum(axis=2, keepdims=True)
     windows = _window_counts(counts)
@@ -57,7 +57,12 @@ def scan(
 
     expected = counts.sum(axis=0) * observed.shape[1] / sizes.sum()
     mask = np.zeros((len(observed), N_BINS), bool)
+    # Whatever lies in an end bin is an outlier, even if it is alone.
+    beyond = (observed == 0) | (observed == N_BINS - 1)
     n, kept = observed.shape[1], np.ones(observed.shape[1], bool)
+    if beyond.any(axis=0).mean() <= _MOST:
+        mask[np.nonzero(beyond)[0], observed[beyond]] = True
+        kept = ~beyond.any(axis=0)
     for _ in range(n):
         windows = _window_counts(count_rows(observed[:, kept], N_BINS))
         surprise = _surprise(windows, n, chances, dispersion)
@@ -87,7 +92,7 @@ def _window_counts(counts: np.ndarray) -> np.ndarray:
 def _surprise(
     counts: np.ndarray, n: int | np.ndarray, chances: np.ndarray, dispersion: np.ndarray
 ) -> np.ndarray:
-    """The quasi-Poisson log-likelihood ratio of each window with a large surplus, less penalties."""
+    """The quasi-Poisson log-likelihood ratio of each large surplus, less penalties."""
     expected = np.broadcast_to(n * chances, counts.shape)
     large = counts >= _LEAST_RATIO * expected
     found, expected = counts[large], expected[large]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skabc.distances import Distance, Summaries
+from skabc.distances import Distance, Hellinger, Summaries
 from skabc.minimum_distance.regression import n_terms
 from skabc.samplers import Particles
 from skabc.samplers.mixture import Mixture, fit_mixture
@@ -13,14 +13,17 @@ from skabc.samplers.smc import smc
 from skabc.simulation import Pilot, Simulation
 from skabc.weights import moments, whitener
 
-# Points tried in a stage, for each parameter plus one, and in the smallest stage worth running.
-_STAGE, _SMALLEST_STAGE = 2000, 400
+# Points tried in the first stage and in the others, for each parameter plus one, and in
+# the smallest stage worth running.
+_FIRST_STAGE, _STAGE, _SMALLEST_STAGE = 4000, 1200, 400
 # Simulations for each coefficient of a local regression, below which a fit cannot work.
 _LEAST_BUDGET = 200
 # The effective sample size of a stage, for each parameter plus one.
 _PARTICLES = 16
 # Rows that a pooled sample needs before it stops matching outliers by luck.
-_POOLED_ROWS, _MAX_POOLED = 800, 8
+_POOLED_ROWS, _MAX_POOLED = 600, 5
+# The cap on a surplus, times √n: between two and three sds of a root kernel density.
+_CAP = 0.7
 # A stage that neither shrinks the sds by this factor nor moves a mean by this many ends the search.
 _SHRINKAGE, _SHIFT = 0.6, 1.5
 # Factor on the covariance of one stage's draws, as the next one's first proposal.
@@ -35,17 +38,35 @@ class Found(NamedTuple):
     history: list[dict[str, float]]
 
 
+class CappedHellinger:
+    """The Hellinger distance, with the surplus of data over model capped in each cell.
+
+    A root density has the same sampling sd in every well-filled cell, so one cap serves them all.
+    A cluster of outliers then gains nothing from a model that stretches toward it.
+    """
+
+    def __init__(self, distance: Hellinger, observed: np.ndarray) -> None:
+        self.features, self.observed = distance.features, distance.features(observed[None])[0]
+        self.cap = _CAP / np.sqrt(len(observed))
+
+    def __call__(self, datasets: np.ndarray) -> np.ndarray:
+        gaps = np.minimum(self.observed - self.features(datasets), self.cap)
+        return np.sqrt(np.vecdot(gaps, gaps), dtype=float)
+
+
 def search(
     simulation: Simulation,
     distance: Distance,
     observed: np.ndarray,
     share: float,
     rng: np.random.Generator,
+    resist: bool = False,
 ) -> Found:
     """Fit the distance, and run small SMC stages, each from the last, until they stop closing in.
 
     The first compares single data sets with the data; the others compare pooled ones, where the
-    distance allows. Together they take at most ``share`` of the budget.
+    distance allows. Together they take at most ``share`` of the budget. With ``resist``, those
+    others cap the pull of outliers on the Hellinger distance.
     """
     prior = simulation.prior
     if simulation.budget < (least := _LEAST_BUDGET * n_terms(prior.dim)):
@@ -57,19 +78,20 @@ def search(
     limit = simulation.n_spent + int(share * simulation.remaining)
     stages: list[Particles] = []
     history: list[dict[str, float]] = []
-    n_pooled, start = 1, None
+    n_pooled, start, measure = 1, None, distance.measure
     while True:
         left = (limit - simulation.n_spent) // n_pooled
-        wanted = _STAGE * (prior.dim + 1) // min(n_pooled, 3)
+        wanted = (_STAGE if stages else _FIRST_STAGE) * (prior.dim + 1)
         size = min(wanted, max(left // 2, min(left, _SMALLEST_STAGE)))
         stage = smc(
             prior,
-            functools.partial(simulation.run_pooled, statistic=distance.measure, n_pooled=n_pooled),
+            functools.partial(simulation.run_pooled, statistic=measure, n_pooled=n_pooled),
             n_simulations=size,
             n_particles=min(_PARTICLES * (prior.dim + 1), size // 4),
             tolerance=None,
             rng=rng,
             start=start,
+            lean=True,
         )
         stages.append(stage)
         history.append(stage.history[-1] | {"n_simulations": simulation.n_spent})
@@ -78,11 +100,15 @@ def search(
                 f"Only {len(stage.points)} of {simulation.n_spent:,} simulations came near the "
                 "data. Check that the prior covers them, narrow it, or raise n_simulations."
             )
+        if resist and isinstance(distance, Hellinger):
+            measure = CappedHellinger(distance, observed)
         if distance.pools:
             n_pooled = int(np.clip(_POOLED_ROWS // len(observed), 1, _MAX_POOLED))
         if limit - simulation.n_spent < _SMALLEST_STAGE * n_pooled or _has_converged(stages):
             return Found(stages[0], stage, history)
-        start = proposal(stage, rng, _RESTART_WIDTH)
+        # Unweighted, the draws lean toward where close simulations are common.
+        equal = np.full(len(stage.points), 1 / len(stage.points))
+        start = fit_mixture(stage.points, equal, rng).widened(_RESTART_WIDTH).defensive()
         if isinstance(distance, Summaries) and distance.scales is None:
             distance.rescale(Pilot(simulation, rng, start.draw), _SMALLEST_STAGE // 2)
 
@@ -97,6 +123,6 @@ def _has_converged(stages: list[Particles]) -> bool:
     return bool(shrinkage > _SHRINKAGE and np.abs((after - before) @ whiten).max() < _SHIFT)
 
 
-def proposal(particles: Particles, rng: np.random.Generator, width: float) -> Mixture:
-    """A mixture fitted to weighted draws, with each covariance multiplied by ``width``."""
-    return fit_mixture(particles.points, particles.weights, rng).widened(width)
+def proposal(particles: Particles, rng: np.random.Generator) -> Mixture:
+    """A mixture fitted to weighted draws."""
+    return fit_mixture(particles.points, particles.weights, rng)

@@ -29,7 +29,7 @@ def outliers(
     if counts:
         edges = np.arange(np.floor(low), high + 2) - 0.5
     else:
-        n_bins = 2 * len(data) ** (1 / 3) * max((high - low) * _REACH / reach, 1) * 2
+        n_bins = 4 * len(data) ** (1 / 3) * max((high - low) * _REACH / reach, 1)
         edges = np.linspace(low, high, int(min(n_bins, 200)) + 1)
     weights = np.full(len(data), 1 / (len(data) * (edges[1] - edges[0])))
     parts = [~flagged, flagged]
@@ -50,10 +50,13 @@ def outliers(
         ax.plot(x, share * heights, color=COLOURS[0], label="fitted model")
     rug = {"color": COLOURS[1], "linestyle": "none", "clip_on": False}
     ax.plot(data[flagged & near], np.zeros((flagged & near).sum()), marker="x", **rug)
-    for edge, beyond, marker in ((edges[0], data < low, "<"), (edges[-1], data > high, ">")):
+    gap = 0.06 * (edges[-1] - edges[0])
+    ends = (edges[0] - gap, data < low, "<"), (edges[-1] + gap, data > high, ">")
+    for edge, beyond, marker in ends:
         if beyond.any():
             text = f"{beyond.sum()} beyond, to {max(data[beyond], key=abs):.3g}"
             ax.plot(edge, 0, marker=marker, ms=9, label=text, **rug)
     ax.set(xlabel=literal(label), ylabel="density")
+    ax.locator_params(axis="x", nbins=6)
     ax.legend(frameon=False)
     return ax

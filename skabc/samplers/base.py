@@ -59,7 +59,7 @@ class Sampler(Protocol):
 
     ε is ``tolerance`` if that can be reached, and otherwise as small as the budget allows for an
     effective sample size of ``n_particles``. An adaptive sampler begins with the proposal
-    ``start``, if one is given, in place of the prior.
+    ``start``, if one is given, in place of the prior; with ``lean`` it favours the closest draws.
     """
 
     def __call__(
@@ -72,4 +72,5 @@ class Sampler(Protocol):
         tolerance: float | None,
         rng: np.random.Generator,
         start: Mixture | None = None,
+        lean: bool = False,
     ) -> Particles: ...

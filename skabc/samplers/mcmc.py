@@ -26,6 +26,7 @@ def mcmc(
     tolerance: float | None,
     rng: np.random.Generator,
     start: Mixture | None = None,
+    lean: bool = False,
 ) -> Particles:
     """Metropolis-Hastings that moves only if its simulation is within tolerance. See `Sampler`.
 
@@ -48,6 +49,7 @@ def mcmc(
         tolerance=tolerance,
         rng=rng,
         start=start,
+        lean=lean,
     )
     if len(warm.points) <= prior.dim + 1:
         return warm

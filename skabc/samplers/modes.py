@@ -15,9 +15,11 @@ def _fit(points: np.ndarray) -> Mixture:
     return fit_mixture(points, np.full(len(points), 1 / len(points)), np.random.default_rng(0))
 
 
-def label_pieces(points: np.ndarray) -> np.ndarray:
-    """Number the points ``(n, d)`` by a few compact pieces, of which none spans two modes."""
-    return _fit(points).log_terms(points).argmax(axis=0)
+def label_pieces(points: np.ndarray, least: int) -> np.ndarray:
+    """Number points ``(n, d)`` by a few compact pieces, each of at least ``least`` if it can."""
+    terms = _fit(points).log_terms(points)
+    counts = np.bincount(terms.argmax(axis=0), minlength=len(terms))
+    return terms[counts >= min(least, counts.max())].argmax(axis=0)
 
 
 def label_modes(points: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ def rejection(
     tolerance: float | None,
     rng: np.random.Generator,
     start: Mixture | None = None,
+    lean: bool = False,
 ) -> Particles:
     """Draw from the prior, and keep the closest draws. See `Sampler`."""
     pool = Pool(prior, measure, tolerance or 0.0, n_folds=1)

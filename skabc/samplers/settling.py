@@ -12,7 +12,7 @@ _SHARE = 0.25
 _MAX_SHIFT = 0.5
 # Volume goes as mass to the power 1 while the tolerance sets the posterior's width, and to the
 # power 0 once the data do.
-_MAX_EXPONENT = 0.6
+_MAX_EXPONENT = 0.45
 # Monte Carlo standard errors allowed on top of either limit.
 _MARGIN = 2.0
 

@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from skabc.distances import (
+    MMD,
     NAMED,
     CvM,
     DensityLp,
+    Energy,
     Hellinger,
     TotalVariation,
     Wasserstein,
@@ -109,10 +111,25 @@ def test_an_outlier_does_not_stretch_the_grid():
 def test_a_batch_equals_its_rows_in_any_order_and_units(name):
     rng = np.random.default_rng(0)
     x, batch = rng.normal(size=50), rng.normal(size=(7, 40))
-    batch[3, :2] = x[0]
+    batch[3, :2] = x[0] + 1e-3 * (name == "kl")
     distance = as_distance(name)
     rows = [distance(rng.permutation(x), rng.permutation(row)) for row in batch]
     np.testing.assert_allclose(distance.fit(x).measure(batch), rows, rtol=1e-5)
-    unit = 1e-3 if name == "wasserstein" else 1
+    unit = {"wasserstein": 1e-3, "energy": 1e-3**0.5}.get(name, 1)
     moved = distance.fit(x / 1e3 + 1e3).measure(batch / 1e3 + 1e3)
     np.testing.assert_allclose(moved / unit, rows, rtol=1e-2)
+
+
+@given(samples, samples)
+def test_energy_matches_scipy(x, y):
+    assert Energy()(x, y) ** 2 == pytest.approx(stats.energy_distance(x, y) ** 2, abs=1e-9)
+
+
+def test_mmd_matches_the_sum_over_pairs():
+    x, y = pair()
+
+    def mean_kernel(a, b):
+        return np.exp(-0.5 * ((a[:, None] - b) / 0.8) ** 2).mean()
+
+    expected = np.sqrt(mean_kernel(x, x) + mean_kernel(y, y) - 2 * mean_kernel(x, y))
+    assert MMD(0.8)(x, y) == pytest.approx(expected, rel=0.02)

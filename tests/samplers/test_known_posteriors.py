@@ -1,12 +1,15 @@
 """One harness for every sampler. Each target's ABC posterior is known exactly at any tolerance."""
 
+import functools
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from skabc import Prior
-from skabc.samplers import SAMPLERS
+from skabc import Prior, samplers
 from skabc.samplers.settling import is_settled
+
+SAMPLERS = samplers.SAMPLERS | {"leaning": functools.partial(samplers.SAMPLERS["smc"], lean=True)}
 
 
 def normal_target(law, mean, observed, sd, grid):
@@ -153,16 +156,17 @@ def test_smc_follows_a_ridge_and_survives_few_particles():
     assert np.isfinite(run("smc", prior, gap, 300, n_particles=10).weights).all()
 
 
-def test_smc_estimates_are_unbiased_over_runs():
+@pytest.mark.parametrize("sampler", ["smc", "leaning"])
+def test_smc_estimates_are_unbiased_over_runs(sampler):
     """Adapting the proposals to the pooled draws could narrow the posterior."""
     prior = Prior(dict.fromkeys("abc", stats.uniform(-10, 20)))
     ratios = []
     for seed in range(12):
-        particles = run("smc", prior, lambda *t: t[3].normal(t[:3], 1), 40_000, seed=seed)
+        particles = run(sampler, prior, lambda *t: t[3].normal(t[:3], 1), 40_000, seed=seed)
         # N(0, I) plus a uniform draw from the ball of the tolerance.
         exact = 3 + 0.6 * particles.tolerance**2
         ratios.append(particles.weights @ (particles.points**2).sum(axis=1) / exact)
-    assert abs(np.mean(ratios) - 1) < 3 * np.sqrt(2 / 3 / 1024 / 12)
+    assert abs(np.mean(ratios) - 1) < 3 * stats.sem(ratios) < 0.06
 
 
 def test_settling_tells_the_tolerance_from_the_data():

@@ -1,0 +1,143 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import skabc
+from skabc import CalibratedABC, ExactBayes
+from skabc.datasets import make_normal_mixture
+from skabc.models import GAndK, MovingAverage, Normal, NormalMixture
+from skabc.preprocessing import LagEmbedding
+from skabc.summaries import Moments
+
+Y = np.random.default_rng(1).normal(10, 2, 100)
+
+
+def fit(simulator, y, prior=None, **options):
+    return CalibratedABC(simulator, prior, random_state=0, **options).fit(y)
+
+
+def exact(model, y, prior=None):
+    return ExactBayes(model, prior, random_state=0).fit(y).posterior_
+
+
+def assert_close(ours, theirs, shift=0.5, widths=(0.85, 1.2)):
+    """An estimator 95% efficient strays from the exact mean by 0.23 sd, typically."""
+    assert np.all(np.abs(ours.mean() - theirs.mean()) < shift * theirs.std())
+    assert np.all((ours.std() / theirs.std()).between(*widths))
+
+
+def test_the_mixture_with_outliers_gives_exact_bayes_on_the_clean_rows():
+    clean = make_normal_mixture(95, random_state=0)
+    y = np.append(clean, [8.9, 9, 9.1, -30, 1e12])
+    estimator = fit(NormalMixture(), y)
+    assert np.flatnonzero(estimator.outliers_).tolist() == [95, 96, 97, 98, 99]
+    assert_close(estimator.posterior_, exact(NormalMixture(), clean))
+    assert "5 of 100 observations set aside" in repr(estimator.summary())
+
+
+def test_a_tight_cluster_near_the_bulk_is_found():
+    estimator = fit(Normal(), np.append(Y, np.linspace(15.8, 16.1, 7)))
+    assert estimator.outliers_[100:].all()
+    assert_close(estimator.posterior_, exact(Normal(), Y), shift=0.8)
+
+
+def test_g_and_k():
+    y = GAndK()(3, 1, 2, 0.5, 300, np.random.default_rng(0))
+    assert_close(fit(GAndK(), y).posterior_, exact(GAndK(), y), 0.8, (0.8, 1.3))
+
+
+def test_mirror_modes_both_stay_and_stay_narrow():
+    prior = NormalMixture().default_prior.distributions | {"mu": stats.norm()}
+    y = make_normal_mixture(random_state=0)
+    mu = fit(NormalMixture(), y, prior).posterior_["mu"]
+    one_mode = exact(NormalMixture(), y)
+    assert np.mean(mu > 0) == pytest.approx(0.5, abs=4 * 0.5 / 32)
+    for mode in (mu[mu < 0], -mu[mu > 0]):
+        assert mode.mean() == pytest.approx(one_mode.mean()["mu"], abs=0.05)
+        assert mode.std() == pytest.approx(one_mode.std()["mu"], rel=0.2)
+
+
+def test_a_posterior_piled_on_a_bound():
+    prior = {"mu": stats.uniform(Y.mean() + 0.1, 5), "sigma": stats.uniform(0, 5)}
+    posterior = fit(Normal(), Y, prior).posterior_
+    assert posterior["mu"].min() > Y.mean() + 0.1
+    assert_close(posterior, exact(Normal(), Y, prior))
+
+
+def test_a_ridge_and_a_useless_parameter_keep_their_prior_width():
+    ridge = skabc.vectorized(lambda a, b, c, size, rng: rng.normal(a + b, 2, size))
+    posterior = fit(ridge, Y, dict.fromkeys("abc", stats.uniform(0, 10))).posterior_
+    np.testing.assert_allclose(posterior.std(), 10 / np.sqrt(12), rtol=0.08)
+    assert np.std(posterior["a"] + posterior["b"]) == pytest.approx(0.2, rel=0.2)
+
+
+def test_counts_with_a_discrete_parameter():
+    y = np.random.default_rng(0).binomial(10, 0.6, 100)
+    prior = {"n": stats.randint(1, 30), "p": stats.uniform()}
+    binomial = skabc.vectorized(lambda n, p, size, rng: rng.binomial(n, p, size))
+    likelihood = skabc.vectorized(lambda y, n, p: stats.binom.logpmf(y, n, p).sum(axis=-1))
+    estimator = fit(binomial, np.append(y, 70), prior)
+    assert np.flatnonzero(estimator.outliers_).tolist() == [100]
+    assert np.all(estimator.posterior_["n"] % 1 == 0)
+    assert_close(estimator.posterior_, exact(likelihood, y, prior), 0.6, (0.7, 1.5))
+
+
+def test_rounded_data_are_not_outliers_and_do_not_inflate_the_scale():
+    y = np.random.default_rng(0).normal(0.3, 0.6, 2000)
+    estimator = fit(Normal(), y.round())
+    assert not estimator.outliers_.any()
+    assert y.round().std() > y.std() + 0.05
+    np.testing.assert_allclose(estimator.params_, [y.mean(), y.std()], atol=0.025)
+
+
+def test_a_plain_simulator_of_varying_length_that_sometimes_fails():
+    def simulator(mu, size, rng):
+        return np.sort(rng.normal(mu, 2, rng.integers(size - 2, size + 3) * (rng.random() > 0.2)))
+
+    estimator = fit(simulator, np.append(Y[:20], 99), {"mu": stats.uniform(0, 20)}, n_particles=300)
+    assert estimator.params_["mu"] == pytest.approx(Y[:20].mean(), abs=0.2)
+    assert estimator.posterior_.std()["mu"] == pytest.approx(2 / np.sqrt(20), rel=0.2)
+
+
+@pytest.mark.parametrize("distance", ["cvm", "wasserstein", "l2", "energy", "mmd", Moments(3)])
+def test_other_distances(distance):
+    estimator = fit(Normal(), Y, distance=distance)
+    assert estimator.outliers_ is None
+    assert_close(estimator.posterior_, exact(Normal(), Y), 1.5, (0.85, 1.6))
+
+
+def test_a_distance_without_features_is_refused():
+    with pytest.raises(ValueError, match="needs a distance with features"):
+        fit(Normal(), Y, distance=lambda a, b: 0.0)
+
+
+def test_two_columns_with_outlying_rows():
+    @skabc.vectorized
+    def pair(rho, size, rng):
+        a, b = rng.standard_normal((2, *size))
+        return np.stack([a, rho * a + np.sqrt(1 - rho**2) * b], axis=-1)
+
+    rows = pair(0.8, (150,), np.random.default_rng(0))
+    # Ordinary in each column, but not together.
+    frame = pd.DataFrame(np.vstack([rows, [[2, -2]] * 4]), columns=["u", "v"])
+    estimator = fit(pair, frame, {"rho": stats.uniform(-1, 2)})
+    assert np.flatnonzero(estimator.outliers_).tolist() == [150, 151, 152, 153]
+    error = (1 - 0.64) / np.sqrt(150 * 1.64)
+    assert estimator.params_["rho"] == pytest.approx(0.8, abs=3 * error)
+    assert estimator.posterior_.std()["rho"] == pytest.approx(error, rel=0.4)
+    assert estimator.plot_outliers(1).get_xlabel() == "v"
+
+
+def test_lags_show_the_sign_of_a_moving_average():
+    y = MovingAverage(1)(theta1=-0.5, size=300, rng=np.random.default_rng(0))
+    posterior = fit(MovingAverage(1), y, transformer=LagEmbedding(), n_particles=300).posterior_
+    assert abs(posterior.mean()["theta1"] + 0.5) < 3 * posterior.std()["theta1"] < 0.3
+
+
+def test_the_plot_shows_every_outlier_without_losing_the_bulk():
+    ax = fit(Normal(), pd.DataFrame({"a$^$": np.append(Y, [22, 1e12])})).plot_outliers()
+    ax.figure.canvas.draw()
+    assert ax.get_xlim()[1] < 30
+    labels = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert {"set aside (2)", "1 beyond, to 1e+12", "fitted model"} <= set(labels)
