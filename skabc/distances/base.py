@@ -14,6 +14,8 @@ Pilot = Callable[[int], list[np.ndarray]]
 
 # Points at which a distribution or quantile function is read, as features.
 N_FEATURES = 64
+# Steps that spread directions apart, and the number beyond which chance spreads them well enough.
+_REPULSIONS, _MAX_REPELLED = 100, 60
 
 
 class Distance(BaseEstimator, ABC):
@@ -143,7 +145,13 @@ def directions(n_columns: int, size: int | None) -> np.ndarray:
         return np.column_stack([np.cos(angles), np.sin(angles)]).round(15)
     # The axes, then rotations of them. The seed is part of the distance's definition.
     noise = np.random.default_rng(0).standard_normal((size // n_columns, n_columns, n_columns))
-    return np.vstack([np.eye(n_columns), *np.linalg.qr(noise)[0]])[:size]
+    lines = np.vstack([np.eye(n_columns), *np.linalg.qr(noise)[0]])[:size]
+    # The others then repel each other, as charges would on the sphere.
+    for _ in range(_REPULSIONS if size <= _MAX_REPELLED else 0):
+        cosines = lines @ lines.T - np.eye(size)
+        lines[n_columns:] -= 0.2 * (cosines**7 @ lines)[n_columns:]
+        lines /= np.linalg.norm(lines, axis=1, keepdims=True)
+    return lines
 
 
 def robust_scale(sample: np.ndarray) -> float:

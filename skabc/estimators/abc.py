@@ -71,7 +71,9 @@ class BaseABC(SimulatingEstimator):
         simulation: Simulation,
         rng: np.random.Generator,
         start: Mixture | None = None,
-        **options: Any,
+        *,
+        tolerance: float | None = None,
+        lean: bool = False,
     ) -> Particles:
         """Spend the rest of the budget. The history counts the simulations before it too."""
         n_before = simulation.n_spent
@@ -81,7 +83,9 @@ class BaseABC(SimulatingEstimator):
             n_simulations=simulation.remaining,
             rng=rng,
             start=start,
-            **{"n_particles": int(self.n_particles), "tolerance": self.tolerance} | options,
+            n_particles=int(self.n_particles),
+            tolerance=self.tolerance if tolerance is None else tolerance,
+            lean=lean,
         )
         for row in particles.history:
             row["n_simulations"] += n_before

@@ -10,7 +10,7 @@ from skabc.minimum_distance.regression import n_terms
 from skabc.samplers import Particles
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.smc import smc
-from skabc.simulation import Pilot, Simulation
+from skabc.simulation import Pilot, Simulation, Statistic
 from skabc.weights import moments, whitener
 
 # Points tried in the first stage and in the others, for each parameter plus one, and in
@@ -78,7 +78,8 @@ def search(
     limit = simulation.n_spent + int(share * simulation.remaining)
     stages: list[Particles] = []
     history: list[dict[str, float]] = []
-    n_pooled, start, measure = 1, None, distance.measure
+    measure: Statistic = distance.measure
+    n_pooled, start = 1, None
     while True:
         left = (limit - simulation.n_spent) // n_pooled
         wanted = (_STAGE if stages else _FIRST_STAGE) * (prior.dim + 1)

@@ -100,7 +100,12 @@ class Mixture:
         return np.hstack([constant[:, None] - 0.5 * dim * np.log(2 * np.pi), linear, quadratic])
 
 
-def fit_mixture(points: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Mixture:
+def fit_mixture(
+    points: np.ndarray,
+    weights: np.ndarray,
+    rng: np.random.Generator,
+    draws_per_dimension: int = _DRAWS_PER_DIMENSION,
+) -> Mixture:
     """Fit a mixture to distinct points ``(n, d)`` with weights that sum to one, by EM."""
     dim, size = points.shape[1], effective_size(weights)
     centre, covariance = moments(points, weights)
@@ -109,7 +114,7 @@ def fit_mixture(points: np.ndarray, weights: np.ndarray, rng: np.random.Generato
     covariance = (1 - doubt) * covariance + doubt * np.diag(points.var(axis=0))
     whiten = whitener(covariance)
     white = (points - centre) @ whiten
-    n_components = int(min(size / (_DRAWS_PER_DIMENSION * (dim + 1)), _MAX_COMPONENTS))
+    n_components = int(min(size / (draws_per_dimension * (dim + 1)), _MAX_COMPONENTS))
     if n_components <= 1:
         fitted = Mixture.from_roots(np.ones(1), np.zeros((1, dim)), np.eye(dim)[None])
     else:

@@ -8,11 +8,18 @@ from skabc.samplers.mixture import Mixture, fit_mixture
 # Two components belong to one mode unless their means are further apart than this, in sds of
 # their mean covariance. The halves of a normal are 2.6 apart, and those of a uniform 3.5.
 _SEPARATION = 5.0
+# Draws for each component and dimension: fewer than a proposal needs, since only the split matters.
+_DRAWS_PER_DIMENSION = 3
 
 
 def _fit(points: np.ndarray) -> Mixture:
     # Unweighted, so that a light mode gets its component. The seed only starts the EM.
-    return fit_mixture(points, np.full(len(points), 1 / len(points)), np.random.default_rng(0))
+    return fit_mixture(
+        points,
+        np.full(len(points), 1 / len(points)),
+        np.random.default_rng(0),
+        _DRAWS_PER_DIMENSION,
+    )
 
 
 def label_pieces(points: np.ndarray, least: int) -> np.ndarray:

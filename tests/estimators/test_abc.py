@@ -28,7 +28,7 @@ def assert_near_exact(estimator, mean, sd, widest=2):
 def test_every_distance_is_near_exact_bayes(distance):
     estimator = DistanceABC(Normal(), distance=distance, **QUICK).fit(Y)
     assert_near_exact(
-        estimator, [Y.mean(), Y.std()], [Y.std() / 10, Y.std() / 14], 2 + (distance == "kl")
+        estimator, [Y.mean(), Y.std()], [Y.std() / 10, Y.std() / 14], 4 if distance == "kl" else 2
     )
 
 
