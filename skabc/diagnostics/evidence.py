@@ -12,7 +12,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skabc.cautious_smc import cautious_smc
 from skabc.distances import Distance, Summaries
 from skabc.estimators.summary_abc import SummaryABC
 from skabc.samplers.base import Measure
@@ -84,7 +83,7 @@ def _proposal(
 ) -> Mixture | None:
     """A cover of the model's posterior; None if no simulation came closer than the others."""
     with _unless_all_tie():
-        found = (cautious_smc if isinstance(distance, Summaries) else smc)(
+        found = smc(
             simulation.prior,
             measure,
             n_simulations=int(_SEARCH_SHARE * simulation.remaining),
@@ -92,6 +91,7 @@ def _proposal(
             n_particles=max(int(n_particles * _SEARCH_SHARE / (1 - _SEARCH_SHARE)), 2),
             tolerance=tolerance,
             rng=rng,
+            lean=distance.leans(simulation.simulator.shape[0]),
         )
         if len(found.points) > 2 * (simulation.prior.dim + 1):
             return fit_mixture(found.points, found.weights, rng).widened(_WIDTH).defensive()

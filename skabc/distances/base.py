@@ -14,6 +14,8 @@ Pilot = Callable[[int], list[np.ndarray]]
 
 # Points at which a distribution or quantile function is read, as features.
 N_FEATURES = 64
+# With fewer rows a sample is no richer than a few statistics.
+_WHOLE_SAMPLE_ROWS = 20
 # Steps that spread directions apart, and the number beyond which chance spreads them well enough.
 _REPULSIONS, _MAX_REPELLED = 100, 60
 
@@ -27,6 +29,10 @@ class Distance(BaseEstimator, ABC):
 
     # Whether it compares distributions, and not a few statistics or by a rule unknown to skabc.
     is_whole_sample = True
+
+    def leans(self, n_rows: int) -> bool:
+        """Whether a sampler should lean toward the closest draws; see `skabc.samplers.smc`."""
+        return self.is_whole_sample and n_rows >= _WHOLE_SAMPLE_ROWS
 
     def features(self, simulated: np.ndarray) -> np.ndarray:
         """Vectors ``(batch, f)`` between which the distance is a norm, or nearly one."""

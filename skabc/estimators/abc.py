@@ -18,9 +18,6 @@ from skabc.samplers.settling import is_settled
 from skabc.simulation import Simulation
 from skabc.validation import check_count, check_number, check_option
 
-# With fewer rows a sample is no richer than a few statistics; see `skabc.samplers.smc`.
-_WHOLE_SAMPLE_ROWS = 20
-
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class BaseABC(SimulatingEstimator):
@@ -60,7 +57,7 @@ class BaseABC(SimulatingEstimator):
         """The posterior's draws, and any further fitted attributes."""
         distance = self._distance().fit(observed, simulation.pilot)
         measure = functools.partial(simulation.run, statistic=distance.measure)
-        lean = distance.is_whole_sample and len(observed) >= _WHOLE_SAMPLE_ROWS
+        lean = distance.leans(len(observed))
         particles = self._run_sampler(measure, simulation, rng, lean=lean)
         cautions += self._cautions(particles, simulation)
         return particles, {"distance_": distance}
