@@ -68,7 +68,7 @@ ON_SUMMARIES = {"n_simulations": 10_000, "n_particles": 256}
 MA_SUMMARY = {"summary": summaries.Autocovariances(1), **ON_SUMMARIES}
 # Estimator, data, replications.
 SIZE = {
-    "normal, ExactBayes": (skabc.ExactBayes(models.Normal(), NORMAL), normal_data, 300),
+    "normal, ExactBayes": (skabc.ExactBayes(models.Normal(), NORMAL), normal_data, 200),
     "normal, MDEstimator": (
         skabc.MDEstimator(models.Normal(), NORMAL, n_simulations=20_000),
         normal_data,
@@ -123,11 +123,11 @@ POWER = {
         contaminated_data,
         50,
     ),
-    "MA(1) on SV, SummaryABC": (SIZE["MA(1), SummaryABC"][0], volatile_data, 30),
+    "MA(1) on SV, SummaryABC": (SIZE["MA(1), SummaryABC"][0], volatile_data, 20),
     "the same, standardised": (
         SIZE["MA(1), SummaryABC"][0],
         lambda rng: (stats.zscore(*volatile_data(rng)),),
-        30,
+        20,
     ),
 }
 
@@ -210,7 +210,7 @@ def choice(scale, jobs):
         "n = 100, the mean alone": (100, {"summary": summaries.Moments(1)}),
     }
     for name, (n, settings) in cases.items():
-        tasks = (delayed(compare)(n, settings, seed) for seed in range(round(24 * scale)))
+        tasks = (delayed(compare)(n, settings, seed) for seed in range(round(20 * scale)))
         gaps, errors, matched, warned = np.transpose(Parallel(jobs)(tasks))
         z = (gaps / np.maximum(errors, 1e-12))[matched > 0]
         print(

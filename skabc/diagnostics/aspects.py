@@ -15,7 +15,7 @@ from skabc.autocorrelation import autocorrelations, standardise
 
 DESCRIPTIONS = {
     "shape": "smooth departures of the distribution",
-    "tails": "the extremes, mean and spread",
+    "tails": "outer quantiles, mean and spread",
     "autocorrelation": "dependence between rows",
     "volatility": "dependence between their magnitudes",
     "trend": "drift of level or spread along the rows",
@@ -26,6 +26,8 @@ DESCRIPTIONS = {
 }
 # Legendre polynomials in Neyman's smooth test: twice what a four-parameter family can match.
 _DEGREE = 8
+# Levels of the outer quantiles. With the extremes alone, outliers would pass for a heavy tail.
+_OUTER = np.array([0, 0.025, 0.05, 0.1, 0.9, 0.95, 0.975, 1])
 # The scores at which the model's quantiles are read.
 _KNOTS = np.linspace(-3.5, 3.5, 57)
 # Pairs of columns, nearest first, and covariates: more would drown a misfit in noise.
@@ -113,9 +115,10 @@ class Aspects:
         batch, m = datasets.shape[:2]
         columns = self.prepare(datasets).reshape(batch, m, -1).transpose(2, 0, 1)
         z = np.stack([f(column) for f, column in zip(self.scores, columns, strict=True)], axis=1)
+        outer = np.sort(z, axis=2)[..., np.rint(_OUTER * (m - 1)).astype(int)]
         parts = {
             "shape": legvander(special.erf(z / np.sqrt(2)), _DEGREE)[..., 1:].mean(axis=2),
-            "tails": np.hstack([z.min(axis=2), z.max(axis=2), z.mean(axis=2), z.std(axis=2)]),
+            "tails": np.dstack([outer, z.mean(axis=2), z.std(axis=2)]),
         }
         level = standardise(z)
         size = standardise(np.abs(level))

@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 
 # Data sets that set the scores' axis, and give the plot its bands.
 _N_PILOT = 300
-# With fewer simulations the reference is too small for a p-value under 0.05.
-_MIN_SIMULATIONS = 1000
+# Simulations that allow a p-value of 0.005, and the fewest that allow one well under 0.05.
+_SIMULATIONS, _MIN_SIMULATIONS = 5000, 1500
+# The simulations needed grow with the statistics, and so memory with their square.
+_MAX_STATISTICS = 700
 # Lags checked by default, and the rows that each needs.
 _LAGS, _ROWS_PER_LAG = 10, 5
 # The level at which the notes call a misfit.
@@ -76,7 +78,7 @@ def check_fit(
     *,
     statistics: Any = None,
     lags: int | None = None,
-    n_simulations: int = 5000,
+    n_simulations: int | None = None,
     random_state: Any = None,
 ) -> FitCheck:
     """Test whether the fitted model could have produced the data.
@@ -94,8 +96,9 @@ def check_fit(
     lags : int, optional
         Autocorrelations to check; 0 ignores the order of the rows. By default up to 10, or 0 if
         the rows are sorted.
-    n_simulations : int, default=5000
-        The least possible p-value is about 25 over this.
+    n_simulations : int, optional
+        By default 5,000, or more if there are many columns. The least possible p-value is about 25
+        over this.
     random_state : int or numpy.random.Generator, optional
 
     Returns
@@ -112,7 +115,9 @@ def check_fit(
     True
     """
     source, rng = Source.from_fit(estimator), check_rng(random_state)
-    budget = check_count(n_simulations, "n_simulations", _MIN_SIMULATIONS)
+    budget = _SIMULATIONS
+    if n_simulations is not None:
+        budget = check_count(n_simulations, "n_simulations", _MIN_SIMULATIONS)
     lags, draw = check_lags(lags, source), _around_estimate(source.estimator)
     with source.simulation(budget, rng) as simulation:
         pilot = Pilot(simulation, rng, draw)
@@ -120,7 +125,14 @@ def check_fit(
         if len(datasets := pilot(_N_PILOT)) < 2:
             raise ValueError("Nearly all simulations from the fit failed. Raise n_simulations.")
         aspects = Aspects(source.observed, datasets, source.covariates, lags, own)
+        if len(aspects.groups) > _MAX_STATISTICS:
+            raise ValueError(
+                f"These data give {len(aspects.groups):,} statistics, and the limit is "
+                f"{_MAX_STATISTICS:,}. Use fewer lags or statistics, or model fewer columns."
+            )
         needed = simulations_needed(len(aspects.groups), source.prior.dim)
+        if n_simulations is None:
+            simulation.budget = budget = max(budget, 2 * needed)
         _check_enough(simulation.remaining, needed, budget)
         points = source.prior.draw_inside(simulation.remaining, rng, draw)[0]
         simulated = simulation.run(points, aspects, aspects.groups.shape)

@@ -173,6 +173,20 @@ def test_a_single_count_leaves_nothing_to_test():
     check.plot()
 
 
+@pytest.mark.parametrize("n_columns", [6, 50])
+def test_many_columns_get_more_simulations_up_to_a_limit(n_columns):
+    simulate = skabc.vectorized(
+        lambda mu, size, rng: rng.normal(mu[..., None], 1, (*size, n_columns))
+    )
+    estimator = skabc.SummaryABC(simulate, {"mu": stats.norm()}, summary=np.mean, **QUICK)
+    estimator.fit(np.random.default_rng(0).normal(size=(20, n_columns)))
+    if n_columns == 6:
+        assert check_fit(estimator, random_state=0).pvalue > SMALL
+    else:
+        with pytest.raises(ValueError, match="the limit is"):
+            check_fit(estimator)
+
+
 def test_mistakes(fitted):
     with pytest.raises(NotFittedError):
         check_fit(skabc.CvMABC(models.Normal()))
@@ -181,7 +195,7 @@ def test_mistakes(fitted):
     with pytest.raises(ValueError, match="lags=100"):
         check_fit(fitted, lags=100)
     with pytest.raises(ValueError, match="Raise n_simulations to"):
-        check_fit(fitted, lags=50, n_simulations=1000)
+        check_fit(fitted, lags=50, n_simulations=1500)
     bare = skabc.ExactBayes(lambda y, mu: -((y[0] - mu) ** 2), {"mu": stats.norm()}, n_particles=99)
     with pytest.raises(TypeError, match="only a log-likelihood"):
         check_fit(bare.fit([0.0]))
