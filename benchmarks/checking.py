@@ -203,12 +203,15 @@ def compare(n, settings, seed):
     return gap, result.errors["Poisson"], result.tolerance == 0, bool(result.warnings)
 
 
-def choice(scale, jobs):
-    cases = {
-        "n = 5, Hellinger": (5, {}),
-        "n = 100, Hellinger": (100, {}),
-        "n = 100, the mean alone": (100, {"summary": summaries.Moments(1)}),
-    }
+CHOICE = {
+    "n = 5, Wasserstein": (5, {"distance": "wasserstein"}),
+    "n = 5, Hellinger": (5, {}),
+    "n = 100, Hellinger": (100, {}),
+    "n = 100, the mean alone": (100, {"summary": summaries.Moments(1)}),
+}
+
+
+def choice(cases, scale, jobs):
     for name, (n, settings) in cases.items():
         tasks = (delayed(compare)(n, settings, seed) for seed in range(round(20 * scale)))
         gaps, errors, matched, warned = np.transpose(Parallel(jobs)(tasks))
@@ -225,7 +228,7 @@ PARTS = {
     "size": lambda *options: rejections(SIZE, *options),
     "power": lambda *options: rejections(POWER, *options),
     "calibration": calibration,
-    "choice": choice,
+    "choice": lambda *options: choice(CHOICE, *options),
 }
 
 if __name__ == "__main__":

@@ -21,6 +21,8 @@ _TRAINING, _NEAREST = 0.4, 1 / 3
 _RIDGE = 1e-3
 # If s lies beyond this share of the simulations, the fit has matched nothing to allow for.
 _MATCHED = 0.99
+# A misfit with a plain p-value below this would leak through s, and get other groups blamed too.
+_GROSS = 0.002
 # Simulations that are needed for each statistic or parameter of a regression.
 _PER_TERM = 10
 
@@ -44,16 +46,23 @@ def conditional_test(
     training = (simulated[:n_training] - centre) / scale
     # From here on the data are row 0, and are treated like any other row.
     rows = (np.vstack([observed, simulated[n_training:]]) - centre) / scale
+    names = list(dict.fromkeys(groups.tolist()))
+    each = plain = _pvalues(rows, groups, names)
     # Ranks, since a posterior may have heavy tails.
     targets = stats.zscore(stats.rankdata(_varying(parameters[:n_training]), axis=0))
     if targets.size:
         training = training - training.mean(axis=0)
         gram = training.T @ training / n_training + _RIDGE * np.eye(len(observed))
-        rows = _given(rows, rows @ np.linalg.solve(gram, training.T @ targets / n_training))
-    names = list(dict.fromkeys(groups.tolist()))
-    each = np.array([_share_at_least(_mahalanobis(rows[:, groups == name])) for name in names])
+        estimates = rows @ np.linalg.solve(gram, training.T @ targets / n_training)
+        each = _pvalues(_given(rows, estimates), groups, names)
     overall = _share_at_least(-each.min(axis=0))[0]
-    return float(overall), dict(zip(names, each[:, 0].tolist(), strict=True))
+    shown = plain if plain[:, 0].min() < _GROSS else each
+    return float(overall), dict(zip(names, shown[:, 0].tolist(), strict=True))
+
+
+def _pvalues(rows: np.ndarray, groups: np.ndarray, names: list[str]) -> np.ndarray:
+    """Of each group in each row, against all the rows: ``(len(names), len(rows))``."""
+    return np.array([_share_at_least(_mahalanobis(rows[:, groups == name])) for name in names])
 
 
 def _varying(columns: np.ndarray) -> np.ndarray:

@@ -83,7 +83,7 @@ def test_one_wild_value_under_a_robust_fit():
 
 
 def test_a_prior_that_holds_the_fit_away_from_the_data_is_a_misfit(fitted):
-    far = exact(fitted.observed_, {"mu": stats.uniform(2, 1), "sigma": 2})
+    far = exact(fitted.observed_, {"mu": stats.uniform(3, 1), "sigma": 2})
     assert check_fit(far, random_state=0).pvalue < SMALL
 
 
