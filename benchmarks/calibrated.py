@@ -263,30 +263,21 @@ def run_moments(options):
     print_markdown(rows)
 
 
-PARTS = {
-    "tables": run_tables,
-    "sweep": run_sweep,
-    "models": run_models,
-    "md": run_md,
-    "approach": run_approach,
-    "moments": run_moments,
-}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+def main(parts, description):
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--scale", type=float, default=1.0)
     parser.add_argument("--zeta", type=float, nargs="+", help="the sweep's points")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)  # They are printed with the results.
-    for part in options.parts or PARTS:
+    for part in options.parts or parts:
         print(f"### {part}\n")
-        PARTS[part](options)
+        parts[part](options)
         print(flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    parts = [run_tables, run_sweep, run_models, run_md, run_approach, run_moments]
+    main({part.__name__.removeprefix("run_"): part for part in parts}, __doc__)

@@ -51,10 +51,10 @@ class CvM(SlicedDistance):
         return check_number(self.p, "p", 1)
 
     def _fit_line(self, observed: np.ndarray, pilot: Pilot | None) -> None:
-        if len(observed) == 1 and observed[0] % 1:
+        if np.ptp(observed) == 0 and observed[0] % 1:
             raise ValueError(
-                "With 1 sample, a distance on ranks cannot tell near from far. "
-                "Use the Wasserstein distance."
+                f"The data are constant ({len(observed)} sample(s)), so a distance on ranks cannot "
+                "tell near from far. Use the Wasserstein distance."
             )
         self.values_, self.counts_ = np.unique(observed, return_counts=True)
         # F on each gap between observed values, from minus to plus infinity.

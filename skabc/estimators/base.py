@@ -6,7 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from skabc.covariates import JointRows, check_covariates, conditional_score
 from skabc.distances import Summaries, as_distance
 from skabc.posterior import Posterior
 from skabc.prior import Prior
+from skabc.rounding import Rounding
 from skabc.samplers import Particles
 from skabc.scoring import predictive_score
 from skabc.simulation import Simulation
@@ -278,6 +279,9 @@ class SimulatingEstimator(Estimator):
     n_simulations: int = 500_000
     transformer: Any = None
 
+    # Data rounded more finely than this, in robust sds, are compared with unrounded simulations.
+    _FINEST_ROUNDING: ClassVar[float] = 0.3
+
     def _takes_covariates(self) -> bool:
         return takes_covariates(self.simulator)
 
@@ -299,9 +303,13 @@ class SimulatingEstimator(Estimator):
     ) -> tuple[np.ndarray, list[Step], dict[str, Any]]:
         steps: list[Step] = []
         results = {}
-        if self.transformer is not None:
-            results["transformer_"], steps = fit_transformer(self.transformer, observed)
+        if self._compares_rows() and (rounding := Rounding.fit(observed, self._FINEST_ROUNDING)):
+            steps.append(rounding)
             observed = self._apply(steps, observed)
+        if self.transformer is not None:
+            results["transformer_"], fitted = fit_transformer(self.transformer, observed)
+            observed = self._apply(fitted, observed)
+            steps += fitted
         if covariates is not None and self._compares_rows():
             steps.append(JointRows.fit(observed, covariates))
             observed = self._apply(steps[-1:], observed)

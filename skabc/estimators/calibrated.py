@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -23,6 +23,9 @@ _SEARCH_SHARE = 0.4
 # A ball of radius ε in k dimensions adds ε² / (k + 2) to the statistic's variance, which the
 # reweighting then takes out. By default that may be this much for each dimension, up to a limit.
 _INFLATION, _MAX_INFLATION = 0.07, 0.3
+# Among fewer rows none can be called an outlier, and the posterior is too far from normal for a
+# local statistic. The sorted sample is then both sufficient and short, so ABC runs on that.
+_FEWEST_ROWS = 10
 # A larger share of outliers is more likely a model that does not fit.
 _MANY_OUTLIERS = 0.25
 # Rows of the fitted model that are kept for the plot.
@@ -63,6 +66,9 @@ class CalibratedABC(DistanceABC):
     ({'mu': 10.0, 'sigma': 2.0}, array([-44.,  30.]))
     """
 
+    # The scan would take even fine rounding for clusters of outliers.
+    _FINEST_ROUNDING: ClassVar[float] = 0.0
+
     def _distance(self) -> Distance:
         distance = super()._distance()
         if not distance.has_features:
@@ -80,6 +86,10 @@ class CalibratedABC(DistanceABC):
         cautions: list[str],
     ) -> tuple[Particles, dict[str, Any]]:
         distance = self._distance()
+        if distance.is_whole_sample and len(observed) < _FEWEST_ROWS:
+            self.distance = "wasserstein"  # on the copy that is being fitted
+            particles, results = super()._infer(observed, simulation, rng, cautions)
+            return particles, results | {"outliers_": None}
         found = search(simulation, distance, observed, _SEARCH_SHARE, rng, resist=True)
         calibration = calibrate(simulation, distance, observed, found, rng)
         # Chains cannot be reweighted, so their tolerance goes as low as the budget allows.
@@ -93,7 +103,7 @@ class CalibratedABC(DistanceABC):
         if reweighted:
             particles = sharpen(particles, simulation.prior)
         cautions += self._cautions(particles, simulation)
-        results: dict[str, Any] = {"distance_": distance, "outliers_": calibration.outliers}
+        results = {"distance_": distance, "outliers_": calibration.outliers}
         if calibration.outliers is not None and calibration.predictive is not None:
             if (share := calibration.outliers.mean()) > _MANY_OUTLIERS:
                 cautions.append(
@@ -118,7 +128,7 @@ class CalibratedABC(DistanceABC):
         """
         check_is_fitted(self)
         if self.outliers_ is None:
-            raise ValueError("Only a fit with distance='hellinger' looks for outliers.")
+            raise ValueError("Only a Hellinger fit to 10 or more rows looks for outliers.")
         data, model = (rows.reshape(len(rows), -1)[:, column] for rows in self._compared)
         label = f"column {column}" if self._compared[0].ndim > 1 else "observed value"
         if hasattr(self, "feature_names_in_") and np.array_equal(self._compared[0], self.observed_):

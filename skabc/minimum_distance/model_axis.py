@@ -5,7 +5,6 @@ from scipy.ndimage import maximum_filter1d
 from scipy.special import ndtr, ndtri
 
 from skabc.distances.base import count_rows, directions, robust_scale
-from skabc.distances.density import lattice_step, on_lattice
 from skabc.weights import whitener
 
 # The axis is a table over cells of asinh(x / scale): this many to a unit, for this many units.
@@ -30,16 +29,10 @@ _N_SPACINGS, _SPACED, _LEAST_GAP = 14, 2.0, 8
 
 
 class ModelAxis:
-    """Maps each row, along each of a few directions, to a bin of its normal score under the model.
-
-    If the data are rounded, simulated values are rounded alike.
-    """
+    """Maps each row, along a few directions, to a bin of its normal score under the model."""
 
     def __init__(self, observed: np.ndarray, predictive: np.ndarray) -> None:
-        observed = observed.reshape(len(observed), -1)
-        self.origins = np.quantile(observed, 0.5, axis=0, method="lower")
-        self.steps = np.array([_rounding_step(column) for column in observed.T])
-        rows = self._round(predictive.reshape(len(predictive), -1))
+        rows = predictive.reshape(len(predictive), -1)
         some = rows[:: len(rows) // 5000 + 1]
         self.centre = np.median(some, axis=0)
         scales = np.array([robust_scale(column) or 1.0 for column in some.T])
@@ -56,13 +49,6 @@ class ModelAxis:
         scores = np.where(far, np.sign(scores) * _REACH, scores.clip(_BIN - _REACH, _REACH - _BIN))
         self.tables = np.rint((scores + _REACH) / _BIN).astype(np.int16)
 
-    def _round(self, rows: np.ndarray) -> np.ndarray:
-        if not self.steps.any():
-            return rows
-        steps = np.where(self.steps > 0, self.steps, 1)
-        rounded = self.origins + steps * np.rint((rows - self.origins) / steps)
-        return np.where(self.steps > 0, rounded, rows)
-
     def _cells(self, rows: np.ndarray) -> np.ndarray:
         centred = rows - self.centre
         lines = centred.T * self.directions if rows.shape[1] == 1 else self.directions @ centred.T
@@ -75,7 +61,7 @@ class ModelAxis:
 
     def cells(self, datasets: np.ndarray) -> np.ndarray:
         """Positions ``(directions, batch, m)`` in the tables, which rise with the values."""
-        cells = self._cells(self._round(datasets.reshape(-1, len(self.centre))))
+        cells = self._cells(datasets.reshape(-1, len(self.centre)))
         return cells.reshape(len(cells), *datasets.shape[:2])
 
     def bins(self, sample: np.ndarray) -> np.ndarray:
@@ -95,14 +81,6 @@ class ModelAxis:
 
 def _look_up(tables: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return np.array([t.take(line, mode="clip") for t, line in zip(tables, cells, strict=True)])
-
-
-def _rounding_step(column: np.ndarray) -> float:
-    """The step of a column that has ties and lies on a lattice, but for a few outliers; else 0."""
-    if not 1 < len(np.unique(column)) < len(column):
-        return 0.0
-    step = lattice_step(column)
-    return step if on_lattice(column, column, step).mean() > 0.75 else 0.0
 
 
 class MaskedRoots:

@@ -21,6 +21,7 @@ from skabc.distances import (
 from skabc.distances.base import robust_scale
 
 reals = st.lists(st.floats(-1e3, 1e3).map(lambda x: round(x, 6)), min_size=2, max_size=30)
+reals = reals.filter(lambda values: len(set(values)) > 1)
 counts = st.lists(st.integers(0, 5).map(float), min_size=1, max_size=30)
 samples = st.one_of(reals, counts).map(np.array)
 

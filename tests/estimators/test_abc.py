@@ -49,6 +49,21 @@ def test_rounded_data_with_a_continuous_model(kind):
 
 
 @pytest.mark.parametrize("kind", NAMED)
+def test_data_rounded_to_a_few_levels_give_the_posterior_for_intervals(kind):
+    y = 4 * (Y / 4).round()
+
+    @skabc.vectorized
+    def intervals(y, mu, sigma):
+        return np.log(stats.norm.cdf(y + 2, mu, sigma) - stats.norm.cdf(y - 2, mu, sigma)).sum(-1)
+
+    prior = {"mu": stats.uniform(5, 10), "sigma": stats.uniform(0.5, 5)}
+    exact = skabc.ExactBayes(intervals, prior, random_state=0).fit(y).posterior_
+    estimator = kind(Normal(), prior, **QUICK).fit(y)
+    assert np.all(np.abs(estimator.params_ - exact.mean()) < 0.5 * exact.std())
+    assert_near_exact(estimator, exact.mean(), exact.std(), widest=1.3)
+
+
+@pytest.mark.parametrize("kind", NAMED)
 def test_samples_of_varying_length(kind):
     def simulator(mu, size, rng):
         return rng.normal(mu, 2, rng.integers(size - 3, size + 4) * (rng.random() < 0.9))

@@ -141,3 +141,9 @@ def test_the_plot_shows_every_outlier_without_losing_the_bulk():
     assert ax.get_xlim()[1] < 30
     labels = [text.get_text() for text in ax.get_legend().get_texts()]
     assert {"set aside (2)", "1 beyond, to 1e+12", "fitted model"} <= set(labels)
+
+
+def test_three_observations_keep_the_heavy_tails_of_exact_bayes():
+    ours, theirs = fit(Normal(), Y[:3]).posterior_, exact(Normal(), Y[:3])
+    widths = [np.diff(posterior.interval(0.8)).ravel() for posterior in (ours, theirs)]
+    np.testing.assert_allclose(*widths, rtol=0.3)

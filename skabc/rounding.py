@@ -1,0 +1,52 @@
+"""Rounding simulations as the data were rounded."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from skabc.distances.base import robust_scale
+from skabc.distances.density import lattice_step, on_lattice
+from skabc.simulator import Stack
+
+# A column is rounded if this share of it repeats an earlier value, and these shares of its values
+# and of its distinct values lie on one lattice, as outliers need not.
+_REPEATED, _ON_LATTICE, _DISTINCT = 0.2, 0.75, 0.6
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """A step that moves each value to the nearest on its column's lattice.
+
+    A continuous model can give rounded data only by being rounded. Unrounded, it has to imitate
+    their steps, and gets its scale wrong.
+    """
+
+    origins: np.ndarray  # (k,)
+    steps: np.ndarray  # (k,): 0 for a column that is left alone
+
+    @classmethod
+    def fit(cls, observed: np.ndarray, finest: float) -> Self | None:
+        """Find the columns with a step over ``finest`` robust sds; None if there are none."""
+        columns = observed.reshape(len(observed), -1).T
+        steps = np.array([_step(column, finest) for column in columns])
+        origins = np.quantile(columns, 0.5, axis=1, method="lower")
+        return cls(origins, steps) if steps.any() else None
+
+    def __call__(self, rows: np.ndarray, datasets: np.ndarray) -> list[Stack]:
+        steps = np.where(self.steps > 0, self.steps, 1)
+        rounded = self.origins + steps * np.rint((datasets - self.origins) / steps)
+        return [
+            (rows, rounded if self.steps.all() else np.where(self.steps > 0, rounded, datasets))
+        ]
+
+
+def _step(column: np.ndarray, finest: float) -> float:
+    if len(np.unique(column)) > (1 - _REPEATED) * len(column):
+        return 0.0
+    step = lattice_step(column)
+    if step <= finest * robust_scale(column):
+        return 0.0
+    # Distinct values count too, or the many zeros of censored data would make a lattice.
+    shares = [on_lattice(values, column, step).mean() for values in (column, np.unique(column))]
+    return step if shares[0] >= _ON_LATTICE and shares[1] > _DISTINCT else 0.0
