@@ -146,7 +146,7 @@ def run_sweep(options):
         mixture,
         MIXTURE,
         max(round(options.scale * 50), 2),
-        zeta=options.zeta or [-10, *range(-7, 8), 10],
+        zeta=options.zeta or [-10, -7, -6, -5, -4, -3, -2, 0, 2, 3, 4, 5, 6, 7, 10],
         store=HERE / "results" / "calibrated-sweep.jsonl",
         n_jobs=options.jobs,
         random_state=options.seed,

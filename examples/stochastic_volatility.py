@@ -1,7 +1,7 @@
 """Estimate stochastic volatility from daily returns of the S&P 500, 2015 to 2018.
 
 Prints the estimates beside those of quasi maximum likelihood, and checks the fit on features that
-it did not use. The prices ship with the arch package: pip install "skabc[arch]".
+it did not use. The prices ship with the arch package: pip install ".[arch]", in a clone.
 """
 
 import numpy as np

@@ -10,12 +10,11 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
 from skabc.prior import Prior
-from skabc.simulator import Parameters, _rows, is_vectorized
+from skabc.simulation import PARALLEL_SECONDS
+from skabc.simulator import Parameters, each_row, is_vectorized
 
 # Numbers in a batch: a likelihood has more temporary arrays to fit in the cache than a simulator.
 _BATCH_NUMBERS = 8192
-# Work shorter than this, in seconds, costs more to send to workers than it saves.
-_PARALLEL_SECONDS = 0.1
 
 
 class LogLikelihood:
@@ -43,7 +42,7 @@ class LogLikelihood:
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         n_workers = min(effective_n_jobs(self._n_jobs), len(points))
-        if n_workers > 1 and len(points) * self._seconds_each > _PARALLEL_SECONDS:
+        if n_workers > 1 and len(points) * self._seconds_each > PARALLEL_SECONDS:
             shares = map(self._prior.parameters, np.array_split(points, n_workers))
             values = np.concatenate(Parallel(self._n_jobs)(map(delayed(self._work), shares)))
         else:
@@ -73,7 +72,7 @@ def _check_arguments(function: Any, names: list[str]) -> None:
 
 
 def _call_rows(function: Callable[..., Any], y: np.ndarray, parameters: Parameters) -> np.ndarray:
-    return np.concatenate([_call(function, y, row, ()) for row in _rows(parameters)])
+    return np.concatenate([_call(function, y, row, ()) for row in each_row(parameters)])
 
 
 def _call_batches(

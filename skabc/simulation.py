@@ -27,7 +27,7 @@ _BATCH_NUMBERS = 32_768
 # A plain simulator may be slow, so each call is cut into this many batches to share out.
 _PLAIN_BATCHES = 64
 # Work shorter than this, in seconds, costs more to send to workers than it saves.
-_PARALLEL_SECONDS = 0.1
+PARALLEL_SECONDS = 0.1
 # Seconds before verbose="auto" shows the progress bar.
 _PROGRESS_DELAY = 2.0
 # Simulations that may all fail before the simulator counts as broken.
@@ -182,11 +182,11 @@ class Simulation:
             yield _run_first_batch(self.simulator, statistic, batches.pop(0))
         n_workers = effective_n_jobs(self._n_jobs)
         seconds = sum(map(_size, batches)) * self._seconds / max(self.n_spent, 1)
-        if n_workers == 1 or seconds < _PARALLEL_SECONDS:
+        if n_workers == 1 or seconds < PARALLEL_SECONDS:
             yield from (work([batch]) for batch in batches)
             return
         # Whole rounds of tasks that are long enough to pay for sending them.
-        n_tasks = n_workers * math.ceil(seconds / n_workers / _PARALLEL_SECONDS)
+        n_tasks = n_workers * math.ceil(seconds / n_workers / PARALLEL_SECONDS)
         edges = np.unique(np.linspace(0, len(batches), min(n_tasks, len(batches)) + 1).astype(int))
         yield from Parallel(self._n_jobs, return_as="generator", batch_size=1)(
             delayed(work)(batches[edges[i] : edges[i + 1]]) for i in range(len(edges) - 1)

@@ -100,7 +100,7 @@ class Simulator:
         """Simulate one data set for each row of ``parameters``, stacked by length."""
         if is_vectorized(self.function):
             return [self._call_once(parameters, rng)]
-        datasets = [self._call_row(arguments, rng) for arguments in _rows(parameters)]
+        datasets = [self._call_row(arguments, rng) for arguments in each_row(parameters)]
         return stack_by_length(range(len(datasets)), datasets)
 
     def _call_row(self, arguments: dict[str, Any], rng: np.random.Generator) -> np.ndarray:
@@ -151,7 +151,7 @@ class Simulator:
 
     def _find_culprit(self, parameters: Parameters, rng: np.random.Generator) -> dict[str, Any]:
         """The first row of a failed batch that also raises alone, or else the batch's ranges."""
-        for row, arguments in enumerate(_rows(parameters)):
+        for row, arguments in enumerate(each_row(parameters)):
             try:
                 self._call_batch(parameters, slice(row, row + 1), rng)
             except Exception:
@@ -169,7 +169,7 @@ def stack_by_length(rows: Iterable[int], datasets: Iterable[np.ndarray]) -> list
     return [(np.array(found), np.array(stacked)) for found, stacked in groups.values()]
 
 
-def _rows(parameters: Parameters) -> Iterator[dict[str, Any]]:
+def each_row(parameters: Parameters) -> Iterator[dict[str, Any]]:
     """Each row as Python numbers, with arrays for vector parameters."""
     columns = [v.tolist() if v.ndim == 1 else v.copy() for v in parameters.values()]
     return (dict(zip(parameters, row, strict=True)) for row in zip(*columns, strict=True))

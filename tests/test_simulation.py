@@ -73,7 +73,7 @@ def test_workers_give_the_same_draws(mark, monkeypatch, tmp_path):
 
     y = np.tile(Y, 50)
     serial = fit(mark(uneven), y=y, n_simulations=600)
-    monkeypatch.setattr(simulation, "_PARALLEL_SECONDS", 1e-4)
+    monkeypatch.setattr(simulation, "PARALLEL_SECONDS", 1e-4)
     parallel = fit(mark(uneven), y=y, n_simulations=600, n_jobs=2)
     assert len(list(tmp_path.iterdir())) > 1
     np.testing.assert_array_equal(serial.posterior_.samples, parallel.posterior_.samples)

@@ -94,11 +94,11 @@ class CalibratedABC(DistanceABC):
         calibration = calibrate(simulation, distance, observed, found, rng)
         # Chains cannot be reweighted, so their tolerance goes as low as the budget allows.
         reweighted, size = self.sampler != "mcmc", len(calibration.statistic.observed)
-        tolerance = self.tolerance
+        tolerance, lean = self.tolerance, distance.leans(len(observed))
         if reweighted and tolerance is None:
             tolerance = math.sqrt(min(_INFLATION * size, _MAX_INFLATION) * (size + 2))
         particles = self._run_sampler(
-            calibration.measure, simulation, rng, calibration.start, tolerance=tolerance
+            calibration.measure, simulation, rng, calibration.start, tolerance=tolerance, lean=lean
         )
         if reweighted:
             particles = sharpen(particles, simulation.prior)

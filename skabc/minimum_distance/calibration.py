@@ -72,7 +72,7 @@ def calibrate(
         tolerance=None,
         rng=rng,
         start=rough.start,
-        lean=True,
+        lean=distance.leans(len(observed)),
     )
     # As they are, the draws span the statistic's noise, even where a bound pins the posterior.
     fitted = sharpen(cloud, simulation.prior)

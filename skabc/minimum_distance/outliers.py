@@ -21,12 +21,16 @@ _FULL_WIDTH = 14
 # Evidence needed for each share of the sample in a window: outliers are expected to be few, and
 # a false alarm does harm in proportion.
 _SHARE_PENALTY = 12.0
+# Within this many bins of the median a cluster does little harm, and a false alarm hides a peak
+# of the model, so a window needs this much more evidence.
+_BULK, _BULK_PENALTY = 60, 4.0
 # The most that may be masked, as a share of the observations.
 _MOST = 0.4
 
 _STARTS = np.concatenate([np.arange(1 - w, N_BINS, max(w // 4, 1)) for w in _WIDTHS])
 _ENDS = np.concatenate([np.arange(1, N_BINS + w, max(w // 4, 1)) for w in _WIDTHS])
 _PENALTIES = np.log(_FULL_WIDTH / (_ENDS - _STARTS)).clip(0).astype(np.float32)
+_PENALTIES += _BULK_PENALTY * (np.abs(_STARTS + _ENDS - N_BINS) < 2 * _BULK)
 _STARTS, _ENDS = _STARTS.clip(0), _ENDS.clip(0, N_BINS)
 
 

@@ -13,7 +13,7 @@ from skabc.simulation import Statistic
 _LEAST_SIGNAL = 0.03
 # Combinations beyond one a parameter, for the curvature of a skewed posterior. More cost more in
 # tolerance than they bring.
-_EXTRA = 1
+_EXTRA = 2
 # A combination that is mostly noise is matched loosely, and left to the reweighting:
 # its weight is its ratio of signal to noise, to this power.
 _LOOSENESS = 0.75
