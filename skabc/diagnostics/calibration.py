@@ -16,7 +16,7 @@ from skabc.diagnostics.repeats import repeat
 from skabc.diagnostics.report import Report
 from skabc.diagnostics.source import Source, check_estimator
 from skabc.estimators.abc import DistanceABC
-from skabc.model_selection.fits import _prepare
+from skabc.model_selection.fits import quiet_copy
 from skabc.table import Table
 from skabc.validation import check_count, check_level, check_option, check_rng
 
@@ -143,7 +143,7 @@ def check_calibration(
     alpha, rng = check_level(alpha, "alpha"), check_rng(random_state)
     check_option(verbose, "verbose", ("auto", True, False))
     source = _source(estimator, X, y)
-    analyse = functools.partial(_ranks, _prepare(source.estimator, 0))
+    analyse = functools.partial(_ranks, quiet_copy(source.estimator, 0))
     if simulator is not None:
         source = dataclasses.replace(source, estimator=DistanceABC(simulator))
     truths, datasets, _ = source.from_prior(size, rng)
@@ -169,7 +169,7 @@ def _source(estimator: Any, X: Any, y: Any) -> Source:
 
 
 def _ranks(estimator: Any, arguments: tuple, truth: np.ndarray, seed: int) -> np.ndarray:
-    fitted = _prepare(estimator, seed).fit(*arguments)
+    fitted = quiet_copy(estimator, seed).fit(*arguments)
     if not hasattr(fitted, "posterior_"):
         return special.ndtr((truth - fitted.params_) / fitted.bse_).to_numpy()
     draws, weights = fitted.posterior_.particles, fitted.posterior_.weights

@@ -6,8 +6,8 @@ the prior and from a mixture fitted to that run, so it is unbiased and its varia
 
 import copy
 import functools
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from skabc.estimators.summary_abc import SummaryABC
 from skabc.samplers.base import Measure
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.pool import TIE, Fold
+from skabc.samplers.rounds import TiedDistancesError
 from skabc.samplers.smc import smc
 from skabc.simulation import Simulation
 
@@ -82,7 +83,8 @@ def _proposal(
     rng: np.random.Generator,
 ) -> Mixture | None:
     """A cover of the model's posterior; None if no simulation came closer than the others."""
-    with _unless_all_tie():
+    # A model that never comes near the data ends a fit, but not a comparison.
+    with suppress(TiedDistancesError):
         found = smc(
             simulation.prior,
             measure,
@@ -103,19 +105,9 @@ def local_scales(
 ) -> np.ndarray:
     """The scales on which `SummaryABC` would settle for this model: its noise near the data."""
     own = copy.copy(distance)
-    with _unless_all_tie():
+    with suppress(TiedDistancesError):
         SummaryABC(simulation.simulator.function)._adapt_scales(own, simulation, rng)
     return own.scales_
-
-
-@contextmanager
-def _unless_all_tie() -> Iterator[None]:
-    """A model that never comes near the data ends a fit, but not a comparison."""
-    try:
-        yield
-    except ValueError as error:
-        if not str(error).startswith("All distances tie"):
-            raise
 
 
 class Contest:

@@ -19,6 +19,8 @@ _BINS = 3
 _MAX_NODES = 3000
 # Simulated data sets that show whether the model's values lie on a lattice.
 _PILOT_SIZE = 16
+# Minus the log of the chance below which whole numbers count as rounded more coarsely.
+_LATTICE_EVIDENCE = 7.0
 
 
 class KernelGrid:
@@ -136,12 +138,14 @@ class DensityDistance(SlicedDistance):
 
 def lattice_step(sample: np.ndarray) -> float:
     """The usual gap between neighbouring values, which for rounded data is the rounding step."""
-    gaps = np.diff(np.unique(sample))
-    whole = (sample == np.rint(sample)).all()
-    # A few counts may happen to lie far apart; only ties show a step coarser than one.
-    if not len(gaps) or (whole and len(gaps) + 1 == len(sample)):
+    values, counts = np.unique(sample, return_counts=True)
+    whole = (values == np.rint(values)).all()
+    if len(values) == 1:
         return float(whole)
-    return float(np.quantile(gaps, 0.25, method="lower"))
+    step = float(np.quantile(np.diff(values), 0.25, method="lower"))
+    # A few counts may lie far apart, or on multiples of some number, by chance.
+    evidence = (len(sample) - counts.max()) * np.log(step)
+    return 1.0 if whole and (counts.max() == 1 or evidence < _LATTICE_EVIDENCE) else step
 
 
 def on_lattice(sample: np.ndarray, observed: np.ndarray, step: float) -> np.ndarray:

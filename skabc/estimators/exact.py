@@ -92,6 +92,10 @@ class ExactBayes(Estimator):
         cautions += tempering.shortfalls(posterior.ess, wanted, posterior.r_hat.max(), remedy)
         return results | {"n_evaluations_": likelihood.n_spent, "n_failed_": function.n_failed}
 
+    def _notes(self) -> list[str]:
+        spent = f"{self.n_evaluations_:,} likelihoods, of which {self.n_failed_:,} failed."
+        return [spent, *super()._notes()]
+
     def _simulates(self) -> bool:
         return callable(self.simulator) and hasattr(self.simulator, "log_likelihood")
 

@@ -65,11 +65,11 @@ def run_fits(
 
 
 def _settings(estimator: Any, data: Any) -> str:
-    prepared = _prepare(estimator, 0)
-    return fingerprint(prepared, behaviour(final_step(_prepare(estimator, 0)), data))
+    prepared = quiet_copy(estimator, 0)
+    return fingerprint(prepared, behaviour(final_step(quiet_copy(estimator, 0)), data))
 
 
-def _prepare(estimator: Any, seed: int) -> Any:
+def quiet_copy(estimator: Any, seed: int) -> Any:
     """A quiet copy, in which every ``random_state`` is the study's."""
     prepared = clone(estimator)
     settings = {"random_state": seed, "verbose": False}
@@ -84,7 +84,7 @@ def _run(index: int, estimator: Any, fit: Fit, level: float) -> tuple[int, Resul
         warnings.simplefilter("always")
         try:
             # A copy, since the other estimators must see the same data.
-            fitted = _prepare(estimator, fit.seed).fit(copy.deepcopy(fit.data))
+            fitted = quiet_copy(estimator, fit.seed).fit(copy.deepcopy(fit.data))
             result |= _read(final_step(fitted), level)
         except Exception as error:
             result["error"] = " ".join("".join(traceback.format_exception_only(error)).split())

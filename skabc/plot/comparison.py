@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _MAX_COLUMNS = 4
 # Beyond this many parameters the panels are too many to read.
-_MAX_PANELS = 16
+MAX_PANELS = 16
 # Characters of legend that fit across an inch.
 _CHARACTERS_PER_INCH = 12
 _SWEPT = {"zeta": "place of the outliers, ζ", "alpha": "share of outliers, α"}
@@ -54,11 +54,13 @@ def overlay(
     found = {label: getattr(value, "posterior_", value) for label, value in posteriors.items()}
     if lacking := [label for label, value in found.items() if not hasattr(value, "particles")]:
         raise TypeError(f"{lacking[0]!r} has no posterior. Fit it first, or leave it out.")
-    panels = _panels(ax, names, [name for posterior in found.values() for name in posterior.names])
+    panels = named_panels(
+        ax, names, [name for posterior in found.values() for name in posterior.names]
+    )
     for name, panel in panels.items():
         for index, posterior in enumerate(found.values()):
             if name in posterior.names:
-                draw_marginal(panel, posterior, name, **_style(index))
+                draw_marginal(panel, posterior, name, **line_style(index))
         if truth is not None and name in truth:
             panel.axvline(truth[name], **TRUTH)
         panel.set(xlabel=literal(name), yticks=[])
@@ -97,10 +99,10 @@ def sweep(
     table = table.reset_index()
     labels = list(dict.fromkeys(table["estimator"]))
     truth = study.records.groupby("parameter")["truth"].first().dropna()
-    panels = _panels(ax, names, list(table["parameter"]))
+    panels = named_panels(ax, names, list(table["parameter"]))
     for name, panel in panels.items():
         for label, rows in table[table["parameter"] == name].groupby("estimator"):
-            x, y, style = rows[swept], rows[statistic], _style(labels.index(label))
+            x, y, style = rows[swept], rows[statistic], line_style(labels.index(label))
             panel.plot(x, y, marker=".", **style)
             if error in rows:
                 band = 2 * rows[error]
@@ -113,14 +115,14 @@ def sweep(
     return _finish(panels, labels, statistic == "mean" and len(truth) > 0, own_figure=ax is None)
 
 
-def _style(index: int) -> dict[str, Any]:
+def line_style(index: int) -> dict[str, Any]:
     # Dots are left to the truth.
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": LINE_STYLES[index % 3]}
 
 
-def _panels(ax: Any, names: Sequence[str] | None, available: list[str]) -> dict[str, Any]:
+def named_panels(ax: Any, names: Sequence[str] | None, available: list[str]) -> dict[str, Any]:
     available = list(dict.fromkeys(available))
-    names = [names] if isinstance(names, str) else names or available[:_MAX_PANELS]
+    names = [names] if isinstance(names, str) else names or available[:MAX_PANELS]
     if unknown := [name for name in names if name not in available]:
         raise ValueError(f"No parameter {unknown[0]!r}; there are {available}.")
     n_rows = math.ceil(len(names) / _MAX_COLUMNS) if ax is None else 1
@@ -134,7 +136,7 @@ def _finish(panels: dict[str, Any], labels: list[Any], truth: bool, own_figure: 
     """Add the legend: above a figure of our own, or in the first of the user's axes."""
     from matplotlib.lines import Line2D
 
-    handles = [Line2D([], [], **_style(index)) for index in range(len(labels))]
+    handles = [Line2D([], [], **line_style(index)) for index in range(len(labels))]
     handles += [Line2D([], [], **TRUTH)] * truth
     texts = [*map(literal, labels), *["truth"] * truth]
     first = next(iter(panels.values()))

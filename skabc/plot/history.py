@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from skabc.plot.comparison import _MAX_PANELS, _panels
+from skabc.plot.comparison import MAX_PANELS, named_panels
 from skabc.plot.style import COLOURS, literal
 
 if TYPE_CHECKING:
@@ -44,12 +44,12 @@ def history(
     """
     spent = next(column for column in _SPENT if column in rounds)
     known = [column.removeprefix("mean_") for column in rounds if column.startswith("mean_")]
-    names = [names] if isinstance(names, str) else names or known[: _MAX_PANELS - 2]
+    names = [names] if isinstance(names, str) else names or known[: MAX_PANELS - 2]
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"No parameter {unknown[0]!r}; there are {known}.")
     labels = {column: label for column, label in _STATES.items() if column in rounds}
     labels |= {f"mean_{name}": f"mean of {literal(name)}" for name in names}
-    for column, panel in _panels(ax, list(labels), list(labels)).items():
+    for column, panel in named_panels(ax, list(labels), list(labels)).items():
         values = rounds[column]
         panel.plot(rounds[spent], values, "o-", color=COLOURS[column in _STATES], ms=3)
         panel.set(xlabel=_SPENT[spent], ylabel=labels[column], xlim=(0, 1.04 * rounds[spent].max()))

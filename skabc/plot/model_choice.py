@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from skabc.plot.comparison import _style
+from skabc.plot.comparison import line_style
 from skabc.plot.style import grid, literal
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def probabilities(path: pd.DataFrame, errors: pd.DataFrame, *, ax: Any = None) -
     ax = grid(ax, 1, 1, (6.0, 3.6))[0, 0]
     lines = []
     for index, name in enumerate(path):
-        style, margin = _style(index), 2 * errors[name]
+        style, margin = line_style(index), 2 * errors[name]
         lines += ax.plot(path[name], marker="o", markevery=[-1], **style)
         lower, upper = (path[name] - margin).clip(0), (path[name] + margin).clip(upper=1)
         ax.fill_between(path.index, lower, upper, color=style["color"], alpha=0.15, linewidth=0)

@@ -23,6 +23,10 @@ _CAPACITY = (4.0, 30.0)
 _PATIENCE, _LEAST_PATIENCE = 0.2, 10_000
 
 
+class TiedDistancesError(ValueError):
+    """No simulation came closer to the data than the others."""
+
+
 def run_rounds(
     pool: Pool, propose: Propose, n_simulations: int, n_particles: int, rng: np.random.Generator
 ) -> Particles:
@@ -44,7 +48,7 @@ def run_rounds(
         elif pool.n_spent >= max(_PATIENCE * n_simulations, _LEAST_PATIENCE):
             break
     if not len(pool):
-        raise ValueError(
+        raise TiedDistancesError(
             f"All distances tie at {pool.cutoff:.4g} after {pool.n_spent:,} simulations, so the "
             "posterior would be the prior. No simulated sample came near the data: check that "
             "the prior covers them and is not vastly wider, or use the Wasserstein distance, "

@@ -93,6 +93,7 @@ def test_counts_are_compared_by_their_frequencies():
     assert Hellinger()(x / 10, y / 10) == pytest.approx(Hellinger()(x, y))
     assert TotalVariation()(x, y) == pytest.approx(np.abs(f - g).sum() / 2)
     assert Hellinger()(x, x[::-1]) == 0
+    assert Hellinger()([4, 0, 4, 0, 0], [1, 3, 1, 3, 1]) == 1
 
 
 def test_rounded_data_and_a_continuous_model_get_a_kernel_as_wide_as_the_step():
