@@ -18,6 +18,8 @@ copyreg.pickle(stats.Normal, lambda normal: (object.__new__, (stats.Normal,), va
 
 # A prior whose median is below this share of its 90% quantile spans orders of magnitude.
 _LOG_SCALE_RATIO = 0.1
+# Closer to zero than this, the density of a vague gamma prior overflows.
+_TINY = 1e-300
 
 
 class Block(ABC):
@@ -95,7 +97,11 @@ class _Continuous(_Univariate):
         if not self.gapless:
             return super().contains(points)
         values = self.values(points)
-        return ((values > self.lower) & (values < self.upper)).reshape(points.shape).all(axis=1)
+        return (
+            ((values > self.lower + _TINY) & (values < self.upper))
+            .reshape(points.shape)
+            .all(axis=1)
+        )
 
     def limits(self) -> tuple[Any, Any]:
         if self.logarithmic:

@@ -81,7 +81,9 @@ def _call_batches(
     size, step = len(next(iter(parameters.values()))), max(_BATCH_NUMBERS // y.size, 1)
     results = []
     for start in range(0, size, step):
-        batch = {name: values[start : start + step, None] for name, values in parameters.items()}
+        batch = {
+            name: values[start : start + step, None].copy() for name, values in parameters.items()
+        }
         results.append(_call(function, y, batch, (min(step, size - start),)))
     return np.concatenate(results)
 

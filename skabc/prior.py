@@ -193,9 +193,11 @@ class Prior:
             raise
 
     def parameters(self, points: np.ndarray) -> dict[str, np.ndarray]:
-        """A new array ``(n, *shape)`` for every parameter, the fixed ones included."""
+        """An array ``(n, *shape)`` for every parameter; those of fixed ones are read-only."""
         free = {name: b.values(points[:, part]).copy() for name, (b, part) in self._blocks.items()}
-        fixed = {name: np.full((len(points), *np.shape(v)), v) for name, v in self._fixed.items()}
+        fixed = {
+            name: np.broadcast_to(v, (len(points), *np.shape(v))) for name, v in self._fixed.items()
+        }
         return free | fixed
 
     def values(self, points: np.ndarray) -> np.ndarray:

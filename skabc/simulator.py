@@ -171,7 +171,7 @@ def stack_by_length(rows: Iterable[int], datasets: Iterable[np.ndarray]) -> list
 
 def each_row(parameters: Parameters) -> Iterator[dict[str, Any]]:
     """Each row as Python numbers, with arrays for vector parameters."""
-    columns = [v.tolist() if v.ndim == 1 else v.copy() for v in parameters.values()]
+    columns = [v.tolist() if v.ndim == 1 else map(np.array, v) for v in parameters.values()]
     return (dict(zip(parameters, row, strict=True)) for row in zip(*columns, strict=True))
 
 

@@ -29,6 +29,8 @@ class Distance(BaseEstimator, ABC):
 
     # Whether it compares distributions, and not a few statistics or by a rule unknown to skabc.
     is_whole_sample = True
+    # Beyond this value a bounded distance hardly tells near from far.
+    plateau = np.inf
 
     def leans(self, n_rows: int) -> bool:
         """Whether a sampler should lean toward the closest draws; see `skabc.samplers.smc`."""

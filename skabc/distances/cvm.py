@@ -47,6 +47,11 @@ class CvM(SlicedDistance):
     n_projections: int | None = None
 
     @property
+    def plateau(self) -> float:  # type: ignore[override]
+        # A far wider sample about the same centre has |F - G| uniform on (0, ½).
+        return 0.85 * 0.5 * (1 + self._power) ** (-1 / self._power)
+
+    @property
     def _power(self) -> float:
         return check_number(self.p, "p", 1)
 

@@ -122,8 +122,9 @@ class DensityDistance(SlicedDistance):
             self.bandwidth_ = max(BANDWIDTH * scale, step)
         else:
             raise ValueError(
-                f"The data are constant ({len(observed)} sample(s), all {observed[0]:g}), so no "
-                "bandwidth can be chosen from them. Give one, or use the Wasserstein distance."
+                f"The data, or one of their columns, are constant ({len(observed)} sample(s), all "
+                f"{observed[0]:g}), so no bandwidth can be chosen. Drop that column, or use "
+                "the Wasserstein distance."
             )
         self.grid_: KernelGrid | FrequencyGrid
         if self.bandwidth_ == 0:
@@ -140,7 +141,8 @@ def lattice_step(sample: np.ndarray) -> float:
     """The usual gap between neighbouring values, which for rounded data is the rounding step."""
     values, counts = np.unique(sample, return_counts=True)
     whole = (values == np.rint(values)).all()
-    if len(values) == 1:
+    # One repeated value is an atom, such as the zeros of censored data, not a sign of rounding.
+    if len(values) == 1 or (not whole and (counts > 1).sum() == 1):
         return float(whole)
     step = float(np.quantile(np.diff(values), 0.25, method="lower"))
     # A few counts may lie far apart, or on multiples of some number, by chance.

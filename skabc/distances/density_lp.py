@@ -57,6 +57,7 @@ class TotalVariation(DensityDistance):
     bandwidth: float | None = None
     _: KW_ONLY
     n_projections: int | None = None
+    plateau = 0.9
 
     @property
     def _power(self) -> float:

@@ -1,5 +1,6 @@
 """A user's own function as a distance."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -25,6 +26,13 @@ class FunctionDistance(Distance):
     is_whole_sample = False
 
     def fit(self, observed: np.ndarray, pilot: Pilot | None = None) -> Self:
+        try:
+            inspect.signature(self.function).bind(None, None)
+        except TypeError as error:
+            raise TypeError(
+                f"A distance is called as f(observed, simulated): {error}. If the function is a "
+                "summary of one data set, pass it in a list: distance=[f]."
+            ) from None
         self.observed_ = observed
         return self
 

@@ -37,6 +37,7 @@ class Hellinger(DensityDistance):
     bandwidth: float | None = None
     _: KW_ONLY
     n_projections: int | None = None
+    plateau = 0.9
 
     @property
     def _power(self) -> float:

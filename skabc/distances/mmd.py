@@ -37,6 +37,7 @@ class MMD(SlicedDistance):
     bandwidth: float | None = None
     _: KW_ONLY
     n_projections: int | None = None
+    plateau = 0.6
 
     @property
     def _power(self) -> float:

@@ -18,9 +18,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skabc.covariates import JointRows, check_covariates, conditional_score
 from skabc.distances import Summaries, as_distance
+from skabc.matching import Rounding, Shortening
 from skabc.posterior import Posterior
 from skabc.prior import Prior
-from skabc.rounding import Rounding
 from skabc.samplers import Particles
 from skabc.scoring import predictive_score
 from skabc.simulation import Simulation
@@ -60,6 +60,8 @@ class Estimator(BaseEstimator, ABC):
         data = self._select_data(X, y)
         observed = self._check_data(data)
         covariates = self._check_covariates(X, y, len(observed))
+        table = as_table(data, observed) if covariates is None else as_table(X, covariates)
+        validate_data(BaseEstimator(), table, skip_check_array=True)  # Refuses bad column names.
         prior = self._check_prior()
         compared, steps, prepared = self._prepare(observed, covariates)
         working = self._simulating(observed.shape, covariates, steps)
@@ -70,7 +72,6 @@ class Estimator(BaseEstimator, ABC):
             delattr(self, name)
         self.__dict__.update(results, prior_=prior, observed_=observed, warnings_=cautions)
         self._setting: dict[str, Any] = working._setting
-        table = as_table(data, observed) if covariates is None else as_table(X, covariates)
         validate_data(self, table, skip_check_array=True)
         for caution in cautions:
             warnings.warn(caution, ConvergenceWarning, stacklevel=2)
@@ -263,7 +264,7 @@ class Estimator(BaseEstimator, ABC):
         """
         check_is_fitted(self)
         data = self._select_data(X, y)
-        held_out = check_data(data)
+        held_out = self._check_data(data)
         if self._check_covariates(X, y, len(held_out)) is not None:
             if held_out.shape[1:] != self.observed_.shape[1:]:
                 raise ValueError(f"y has shape {held_out.shape}, but had {self.observed_.shape}.")
@@ -281,6 +282,8 @@ class SimulatingEstimator(Estimator):
 
     # Data rounded more finely than this, in robust sds, are compared with unrounded simulations.
     _FINEST_ROUNDING: ClassVar[float] = 0.3
+    # Whether simulations must have about the length of the data.
+    _MATCHES_LENGTH: ClassVar[bool] = False
 
     def _takes_covariates(self) -> bool:
         return takes_covariates(self.simulator)
@@ -313,6 +316,8 @@ class SimulatingEstimator(Estimator):
         if covariates is not None and self._compares_rows():
             steps.append(JointRows.fit(observed, covariates))
             observed = self._apply(steps[-1:], observed)
+        if self._MATCHES_LENGTH and self._compares_rows():
+            steps.append(Shortening(len(observed)))
         return observed, steps, results
 
     @np.errstate(all="ignore")

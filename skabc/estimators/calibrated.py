@@ -68,6 +68,7 @@ class CalibratedABC(DistanceABC):
 
     # The scan would take even fine rounding for clusters of outliers.
     _FINEST_ROUNDING: ClassVar[float] = 0.0
+    _MATCHES_LENGTH: ClassVar[bool] = True
 
     def _distance(self) -> Distance:
         distance = super()._distance()
@@ -90,7 +91,7 @@ class CalibratedABC(DistanceABC):
             self.distance = "wasserstein"  # on the copy that is being fitted
             particles, results = super()._infer(observed, simulation, rng, cautions)
             return particles, results | {"outliers_": None}
-        found = search(simulation, distance, observed, _SEARCH_SHARE, rng, resist=True)
+        found = search(simulation, distance, observed, _SEARCH_SHARE, rng, cautions, resist=True)
         calibration = calibrate(simulation, distance, observed, found, rng)
         # Chains cannot be reweighted, so their tolerance goes as low as the budget allows.
         reweighted, size = self.sampler != "mcmc", len(calibration.statistic.observed)

@@ -92,6 +92,14 @@ class ExactBayes(Estimator):
         cautions += tempering.shortfalls(posterior.ess, wanted, posterior.r_hat.max(), remedy)
         return results | {"n_evaluations_": likelihood.n_spent, "n_failed_": function.n_failed}
 
+    def _select_data(self, X: Any, y: Any) -> Any:
+        if X is not None and y is not None:
+            raise ValueError(
+                "Both X and y were given, but ExactBayes takes no covariates. Let the "
+                "log-likelihood refer to X itself, and call fit(y)."
+            )
+        return super()._select_data(X, y)
+
     def _notes(self) -> list[str]:
         spent = f"{self.n_evaluations_:,} likelihoods, of which {self.n_failed_:,} failed."
         return [spent, *super()._notes()]

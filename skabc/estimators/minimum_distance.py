@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -110,6 +110,8 @@ class MDEstimator(SimulatingEstimator):
     cov_type: str = "model"
     block_length: int | None = None
 
+    _MATCHES_LENGTH: ClassVar[bool] = True
+
     def _fit(
         self, observed: np.ndarray, prior: Prior, rng: np.random.Generator, cautions: list[str]
     ) -> dict[str, Any]:
@@ -119,8 +121,14 @@ class MDEstimator(SimulatingEstimator):
         distance = as_distance(self.distance)
         if self.cov_type == "hac" and not isinstance(distance, Summaries):
             raise ValueError(_NO_TERMS)
+        paired = self._setting["covariates"] is not None and not distance.is_whole_sample
+        if paired and "bootstrap" in self.cov_type:
+            raise ValueError(
+                "With summaries or your own distance, a bootstrap would part y from its rows of X. "
+                "Use cov_type='model', or a distance between whole samples."
+            )
         with self._simulation(observed, prior, rng, self._budget()) as simulation:
-            found = search(simulation, distance, observed, _SEARCH_SHARE, rng)
+            found = search(simulation, distance, observed, _SEARCH_SHARE, rng, cautions)
             local = _LocalModels(self, simulation, distance, observed, block_length, rng)
             minimum = polish(found.last, prior, local, _WIDTH[local.kind])
         results = _estimates(minimum, prior)

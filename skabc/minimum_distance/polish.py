@@ -23,6 +23,8 @@ _TRUST = 2.5
 _FLAT_SHARE = 0.1
 # An estimate within this many design sds of the edge of the support lies on it.
 _EDGE = 1e-3
+# Draws this many design sds from the estimate belong to another mode, not to its own tail.
+_RIVAL = 4.0
 # A discrete parameter is polished like the others, unless one value has this share of the draws.
 _ONE_LEVEL = 0.98
 # The design's least variance for a discrete parameter, so that it sees the neighbouring values.
@@ -82,10 +84,20 @@ def polish(
     ``fit_local(draws, final)`` simulates and fits a local model. Each design is given ``width``
     times the covariance of the estimate.
     """
-    centre, spread, free, rival_share = _best_mode(cloud, prior)
+    centre, spread, free, rivals = _best_mode(cloud, prior)
     covariance, nowhere = np.zeros((prior.dim, prior.dim)), np.zeros(prior.dim, bool)
     if not free.any():
-        return Minimum(centre, covariance, ~free, nowhere, nowhere, rival_share, True, None, centre)
+        return Minimum(
+            centre,
+            covariance,
+            ~free,
+            nowhere,
+            nowhere,
+            len(rivals) / len(cloud.points),
+            True,
+            None,
+            centre,
+        )
     settled = False
     for step in range(len(_GROWTH) + 1):
         final = settled or step == len(_GROWTH)
@@ -108,6 +120,7 @@ def polish(
     unidentified |= np.sqrt(np.diag(covariance)) > _WIDEST_ERROR * np.ptp(prior.limits, axis=1)
     steps = np.diag(_EDGE * design_sd)
     on_bound = ~(prior.contains(centre + steps) & prior.contains(centre - steps))
+    distant = (np.abs(rivals - centre) > _RIVAL * design_sd).any(axis=1)
     converged = bool(np.abs(firm).max() < 0.9 * _TRUST or on_bound.any())
     return Minimum(
         _round(centre, covariance, prior),
@@ -115,19 +128,19 @@ def polish(
         ~free,
         on_bound,
         unidentified & ~on_bound,
-        rival_share,
+        float(distant.sum() / len(cloud.points)),
         converged,
         model,
         local,
     )
 
 
-def _best_mode(cloud: Particles, prior: Prior) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """A central draw of the largest mode, a covariance, the free coordinates, and others' share."""
+def _best_mode(cloud: Particles, prior: Prior) -> tuple[np.ndarray, ...]:
+    """A central draw of the largest mode, a covariance, the free coordinates, and other draws."""
     points = np.where(prior.continuous, cloud.points, np.rint(cloud.points))
     labels = label_modes(cloud.points)
     members = labels == np.bincount(labels).argmax()
-    rival_share = 1 - members.mean()
+    rivals = points[~members]
     free = prior.continuous.copy()
     for column in np.flatnonzero(~free):
         levels, counts = np.unique(points[members, column], return_counts=True)
@@ -140,7 +153,7 @@ def _best_mode(cloud: Particles, prior: Prior) -> tuple[np.ndarray, np.ndarray, 
     mean, covariance = moments(points, np.full(len(points), 1 / len(points)))
     scale = np.sqrt(np.diag(covariance))
     central = np.linalg.norm((points - mean) / np.where(scale > 0, scale, 1), axis=1).argmin()
-    return points[central], 2 * covariance[np.ix_(free, free)], free, float(rival_share)
+    return points[central], 2 * covariance[np.ix_(free, free)], free, rivals
 
 
 def _design_root(spread: np.ndarray, discrete: np.ndarray) -> np.ndarray:

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skabc.distances import Distance, Hellinger, Summaries
+from skabc.distances import Distance, Hellinger, Summaries, Wasserstein
+from skabc.distances.base import robust_scale
 from skabc.minimum_distance.regression import n_terms
 from skabc.samplers import Particles
 from skabc.samplers.mixture import Mixture, fit_mixture
+from skabc.samplers.rounds import TiedDistancesError
 from skabc.samplers.smc import smc
 from skabc.simulation import Pilot, Simulation, Statistic
 from skabc.weights import moments, whitener
@@ -54,12 +56,29 @@ class CappedHellinger:
         return np.sqrt(np.vecdot(gaps, gaps), dtype=float)
 
 
+class _Guide:
+    """The Wasserstein distance on an asinh scale: it has no maximum, and resists outliers."""
+
+    def __init__(self, observed: np.ndarray) -> None:
+        columns = observed.reshape(len(observed), -1).T
+        self.centre = np.median(columns, axis=1)
+        self.scale = np.array([robust_scale(column) or 1.0 for column in columns])
+        self.distance = Wasserstein(method="sliced").fit(self._warp(observed))
+
+    def _warp(self, data: np.ndarray) -> np.ndarray:
+        return np.arcsinh((data - self.centre) / self.scale)
+
+    def __call__(self, datasets: np.ndarray) -> np.ndarray:
+        return self.distance.measure(self._warp(datasets))
+
+
 def search(
     simulation: Simulation,
     distance: Distance,
     observed: np.ndarray,
     share: float,
     rng: np.random.Generator,
+    cautions: list[str],
     resist: bool = False,
 ) -> Found:
     """Fit the distance, and run small SMC stages, each from the last, until they stop closing in.
@@ -76,15 +95,13 @@ def search(
         )
     distance.fit(observed, simulation.pilot)
     limit = simulation.n_spent + int(share * simulation.remaining)
-    stages: list[Particles] = []
-    history: list[dict[str, float]] = []
-    measure: Statistic = distance.measure
-    n_pooled, start = 1, None
-    while True:
+
+    def run_stage(
+        measure: Statistic, wanted: int, n_pooled: int, start: Mixture | None
+    ) -> Particles:
         left = (limit - simulation.n_spent) // n_pooled
-        wanted = (_STAGE if stages else _FIRST_STAGE) * (prior.dim + 1)
-        size = min(wanted, max(left // 2, min(left, _SMALLEST_STAGE)))
-        stage = smc(
+        size = min(wanted * (prior.dim + 1), max(left // 2, min(left, _SMALLEST_STAGE)))
+        return smc(
             prior,
             functools.partial(simulation.run_pooled, statistic=measure, n_pooled=n_pooled),
             n_simulations=size,
@@ -94,24 +111,51 @@ def search(
             start=start,
             lean=True,
         )
-        stages.append(stage)
-        history.append(stage.history[-1] | {"n_simulations": simulation.n_spent})
-        if len(stage.points) <= prior.dim + 1:
-            raise ValueError(
-                f"Only {len(stage.points)} of {simulation.n_spent:,} simulations came near the "
-                "data. Check that the prior covers them, narrow it, or raise n_simulations."
+
+    try:
+        first = run_stage(distance.measure, _FIRST_STAGE, 1, None)
+    except TiedDistancesError:
+        if distance.plateau == np.inf:
+            raise
+        first = None
+    if first is None or first.tolerance > distance.plateau:
+        # Far from the data a bounded distance is flat, so an unbounded one leads the way there.
+        guided = run_stage(_Guide(observed), 2 * _FIRST_STAGE, 1, None)
+        first = run_stage(distance.measure, _FIRST_STAGE, 1, _restart(guided, simulation, rng))
+        if first.tolerance > distance.plateau:
+            cautions.append(
+                "The search found no simulation close to the data, so the result means little. "
+                "Check that the prior covers them, narrow it, or raise n_simulations."
             )
-        if resist and isinstance(distance, Hellinger):
-            measure = CappedHellinger(distance, observed)
-        if distance.pools:
-            n_pooled = int(np.clip(_POOLED_ROWS // len(observed), 1, _MAX_POOLED))
+    measure: Statistic = distance.measure
+    if resist and isinstance(distance, Hellinger):
+        measure = CappedHellinger(distance, observed)
+    n_pooled = int(np.clip(_POOLED_ROWS // len(observed), 1, _MAX_POOLED)) if distance.pools else 1
+    stages, history = [first], []
+    while True:
+        history.append(stages[-1].history[-1] | {"n_simulations": simulation.n_spent})
+        _check_size(stages[-1], simulation)
         if limit - simulation.n_spent < _SMALLEST_STAGE * n_pooled or _has_converged(stages):
-            return Found(stages[0], stage, history)
-        # Unweighted, the draws lean toward where close simulations are common.
-        equal = np.full(len(stage.points), 1 / len(stage.points))
-        start = fit_mixture(stage.points, equal, rng).widened(_RESTART_WIDTH).defensive()
+            return Found(first, stages[-1], history)
+        start = _restart(stages[-1], simulation, rng)
         if isinstance(distance, Summaries) and distance.scales is None:
             distance.rescale(Pilot(simulation, rng, start.draw), _SMALLEST_STAGE // 2)
+        stages.append(run_stage(measure, _STAGE, n_pooled, start))
+
+
+def _check_size(stage: Particles, simulation: Simulation) -> None:
+    if len(stage.points) <= simulation.prior.dim + 1:
+        raise ValueError(
+            f"Only {len(stage.points)} of {simulation.n_spent:,} simulations came near the data. "
+            "Check that the prior covers them, narrow it, or raise n_simulations."
+        )
+
+
+def _restart(stage: Particles, simulation: Simulation, rng: np.random.Generator) -> Mixture:
+    """A first proposal from unweighted draws, which lean toward where close ones are common."""
+    _check_size(stage, simulation)
+    equal = np.full(len(stage.points), 1 / len(stage.points))
+    return fit_mixture(stage.points, equal, rng).widened(_RESTART_WIDTH).defensive()
 
 
 def _has_converged(stages: list[Particles]) -> bool:

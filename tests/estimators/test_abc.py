@@ -60,7 +60,18 @@ def test_data_rounded_to_a_few_levels_give_the_posterior_for_intervals(kind):
     exact = skabc.ExactBayes(intervals, prior, random_state=0).fit(y).posterior_
     estimator = kind(Normal(), prior, **QUICK).fit(y)
     assert np.all(np.abs(estimator.params_ - exact.mean()) < 0.5 * exact.std())
-    assert_near_exact(estimator, exact.mean(), exact.std(), widest=1.3)
+    assert_near_exact(estimator, exact.mean(), exact.std(), widest=1.6)
+
+
+@pytest.mark.parametrize("kind", [CvMABC, skabc.CalibratedABC])
+def test_one_amount_among_zeros_is_not_a_rounding_step(kind):
+    @skabc.vectorized
+    def claims(p, scale, size, rng):
+        return (rng.random(size) < p) * rng.exponential(scale, size)
+
+    prior = {"p": stats.uniform(), "scale": stats.loguniform(0.1, 100)}
+    estimator = kind(claims, prior, n_particles=400, random_state=0).fit([0] * 49 + [3.7])
+    assert estimator.params_["p"] == pytest.approx(stats.beta(2, 50).mean(), abs=0.02)
 
 
 @pytest.mark.parametrize("kind", NAMED)

@@ -149,3 +149,31 @@ def test_small_budgets_are_kept_and_tiny_ones_refused(kind, budget):
     assert np.all(np.abs(estimator.params_ - MLE) < 3 * ERRORS)
     with pytest.raises(ValueError, match="n_simulations must be at least 1,200"):
         estimator.set_params(n_simulations=500).fit(Y)
+
+
+def spread(estimator):
+    return estimator.summary().iloc[:, 1].to_numpy()
+
+
+@pytest.mark.parametrize("distance", ["hellinger", "cvm"])
+@pytest.mark.parametrize("kind", [MDEstimator, skabc.CalibratedABC])
+def test_a_prior_vastly_wider_than_the_data(kind, distance):
+    y = np.append(Y - 10, [1e4] * 2) / 1000
+    estimator = kind(Normal(), distance=distance, random_state=0).fit(y)
+    assert np.all(np.abs(1000 * estimator.params_ - (MLE - [10, 0])) < 2 * ERRORS)
+    np.testing.assert_allclose(1000 * spread(estimator), 1.15 * ERRORS, rtol=0.25)
+
+
+@pytest.mark.parametrize("kind", [MDEstimator, skabc.CalibratedABC])
+def test_a_longer_simulation_does_not_shrink_the_errors(kind):
+    def longer(mu, size, rng):
+        return rng.normal(mu, 2, 10 * size)
+
+    estimator = kind(longer, {"mu": stats.uniform(5, 10)}, n_simulations=30_000, random_state=0)
+    assert spread(estimator.fit(Y[:30])) == pytest.approx(2 / np.sqrt(30), rel=0.2)
+
+
+def test_one_parameter_has_no_rival_mode():
+    for seed in range(10):
+        estimator = MDEstimator(Normal(), {"mu": stats.norm(0, 20), "sigma": 2}, random_state=seed)
+        assert estimator.fit(Y[:50]).warnings_ == []

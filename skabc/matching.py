@@ -1,4 +1,4 @@
-"""Rounding simulations as the data were rounded."""
+"""Steps that make simulations comparable with the data: rounding, and shortening."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,6 +12,8 @@ from skabc.simulator import Stack
 # A column is rounded if this share of it repeats an earlier value, and these shares of its values
 # and of its distinct values lie on one lattice, as outliers need not.
 _REPEATED, _ON_LATTICE, _DISTINCT = 0.2, 0.75, 0.6
+# Lengths up to this multiple of the data's are those of a simulator that varies around it.
+_LONGER = 1.15
 
 
 @dataclass(frozen=True)
@@ -50,3 +52,20 @@ def _step(column: np.ndarray, finest: float) -> float:
     # Distinct values count too, or the many zeros of censored data would make a lattice.
     shares = [on_lattice(values, column, step).mean() for values in (column, np.unique(column))]
     return step if shares[0] >= _ON_LATTICE and shares[1] > _DISTINCT else 0.0
+
+
+@dataclass(frozen=True)
+class Shortening:
+    """A step that cuts a sample much longer than the data to a random ``n_rows`` of its rows.
+
+    Errors that come from the spread of simulations would otherwise be those of the larger sample.
+    """
+
+    n_rows: int
+
+    def __call__(self, rows: np.ndarray, datasets: np.ndarray) -> list[Stack]:
+        m = datasets.shape[1]
+        if m <= _LONGER * self.n_rows:
+            return [(rows, datasets)]
+        chosen = np.sort(np.random.default_rng(m).choice(m, self.n_rows, replace=False))
+        return [(rows, datasets.take(chosen, axis=1))]
