@@ -208,7 +208,7 @@ def run_md(options):
     for kind, truth in TRUTHS.items():
         estimators = {"hellinger": skabc.MDEstimator(kind()), "mle": MaximumLikelihood(kind())}
         if kind is Normal:
-            estimators |= {d: skabc.MDEstimator(kind(), distance=d) for d in ("cvm", "wasserstein")}
+            estimators["cvm"] = skabc.MDEstimator(kind(), distance="cvm")
         draw = functools.partial(kind(), *truth.values(), 1000)
         study = run("md", estimators, draw, truth, 200, options)
         for name in [name for name in estimators if name != "mle"]:

@@ -181,7 +181,7 @@ def run_sweep(options):
         mixture,
         MIXTURE,
         options.sweep_replications or (2 if options.quick else 5),
-        zeta=np.linspace(-10, 10, 5 if options.quick else 21),
+        zeta=np.linspace(-10, 10, 5 if options.quick else 11),
         **settings("sweep", options),
     )
     print("### Largest RMSE of the four parameters, with 5% outliers at ζ\n")
