@@ -20,6 +20,8 @@ _MAX_POINTS = 2000
 _N_BINS = 1024
 # Share of each tail that may be left off a marginal, so that one draw cannot stretch the axis.
 _TAIL = 0.001
+# Share of the draws, within a bandwidth of an end, that marks it as an edge of the support.
+_CROWD = 0.015
 
 
 def pairs(
@@ -102,7 +104,7 @@ def draw_marginal(ax: "Axes", posterior: "Posterior", name: str, **style: Any) -
 def density_curve(
     values: np.ndarray, weights: np.ndarray, ess: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A kernel estimate, reflected at the ends of the draws so that it stays in the support."""
+    """A kernel estimate over the range of the draws, so that it stays in the support."""
     levels = np.linspace(_TAIL, 1 - _TAIL, 41)
     quantiles = np.quantile(values, levels, weights=weights, method="inverted_cdf")
     if quantiles[0] == quantiles[-1]:
@@ -112,4 +114,13 @@ def density_curve(
     # The shortest quarter of the mass is 0.64 sd for a normal, and stays short if modes are apart.
     scale = (quantiles[10:] - quantiles[:-10]).min() / 0.64
     width = max(1.06 * scale * ess**-0.2 / step, 2)
-    return edges[:-1] + step / 2, ndimage.gaussian_filter1d(masses / step, width, mode="reflect")
+    # Draws that crowd an end are cut off by the support, and reflecting them keeps the height.
+    reach = min(int(4 * width), _N_BINS)
+    crowded = [
+        np.sum(np.abs(values - end) < width * step) > _CROWD * len(values) for end in edges[[0, -1]]
+    ]
+    padded = np.concatenate(
+        [crowded[0] * masses[:reach][::-1], masses, crowded[1] * masses[::-1][:reach]]
+    )
+    density = ndimage.gaussian_filter1d(padded / step, width, mode="constant")[reach:-reach]
+    return edges[:-1] + step / 2, density
