@@ -15,6 +15,8 @@ _WARP = 2.0
 _REACH = 4
 # Bins in a bandwidth. The nodes of the grid are one bandwidth apart.
 _BINS = 3
+# Nodes smoothed in one product, which skips the bins beyond their reach.
+_BAND = 16
 # The kernel matrix has _BINS times the square of this many entries.
 _MAX_NODES = 3000
 # Simulated data sets that show whether the model's values lie on a lattice.
@@ -74,7 +76,12 @@ class KernelGrid:
         bins = axis.clip(0, self.last, out=axis).astype(np.intp)
         if self.bin_of_cell is not None:
             bins = self.bin_of_cell.take(bins)
-        masses = count_rows(bins, self.n_bins).astype(np.float32) @ self.kernel
+        counts = count_rows(bins, self.n_bins).astype(np.float32)
+        masses = np.empty((len(counts), self.kernel.shape[1]), np.float32)
+        for first in range(0, masses.shape[1], _BAND):
+            nodes = slice(first, first + _BAND)
+            near = slice(max(first - _REACH, 0) * _BINS, (first + _BAND + _REACH) * _BINS)
+            np.matmul(counts[:, near], self.kernel[near, nodes], out=masses[:, nodes])
         masses *= np.float32(1 / samples.shape[1])
         return masses
 

@@ -85,9 +85,14 @@ class Mixture:
 
     def log_terms(self, points: np.ndarray) -> np.ndarray:
         """log masses[k] N(point; k), as ``(K, n)``."""
+        centre, coefficients = self._expansion
+        return coefficients @ _monomials(points - centre)
+
+    @functools.cached_property
+    def _expansion(self) -> tuple[np.ndarray, np.ndarray]:
         # About the tightest component, where the expanded square would lose the most digits.
         centre = self.means[np.argmin(self.log_volumes)]
-        return self._coefficients(centre) @ _monomials(points - centre)
+        return centre, self._coefficients(centre)
 
     def _coefficients(self, centre: np.ndarray) -> np.ndarray:
         """Each component's log density as a combination of `_monomials`: ``(K, n_monomials)``."""

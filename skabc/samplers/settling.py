@@ -13,6 +13,8 @@ _MAX_SHIFT = 0.5
 # Volume goes as mass to the power 1 while the tolerance sets the posterior's width, and to the
 # power 0 once the data do.
 _MAX_EXPONENT = 0.45
+# With few parameters the same power means more excess width in each, so the limit is lower.
+_EXPONENT_PER_PARAMETER = 0.15
 # Monte Carlo standard errors allowed on top of either limit.
 _MARGIN = 2.0
 
@@ -32,7 +34,8 @@ def is_settled(particles: Particles) -> bool:
     shift, spread = moments(white, weights[close] / share)
     size = min(effective_size(weights[close]), share * particles.ess)
     log_volume = 0.5 * np.linalg.slogdet(spread)[1] + dim * (dim + 1) / (4 * size)
+    exponent = min(_MAX_EXPONENT, _EXPONENT_PER_PARAMETER * dim)
     return bool(
         np.abs(shift).max() < _MAX_SHIFT + _MARGIN / np.sqrt(size)
-        and log_volume > _MAX_EXPONENT * np.log(share) - _MARGIN * np.sqrt(dim / (2 * size))
+        and log_volume > exponent * np.log(share) - _MARGIN * np.sqrt(dim / (2 * size))
     )

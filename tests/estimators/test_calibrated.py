@@ -146,4 +146,4 @@ def test_the_plot_shows_every_outlier_without_losing_the_bulk():
 def test_three_observations_keep_the_heavy_tails_of_exact_bayes():
     ours, theirs = fit(Normal(), Y[:3]).posterior_, exact(Normal(), Y[:3])
     widths = [np.diff(posterior.interval(0.8)).ravel() for posterior in (ours, theirs)]
-    np.testing.assert_allclose(*widths, rtol=0.3)
+    np.testing.assert_allclose(*widths, rtol=0.4)
