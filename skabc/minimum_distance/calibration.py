@@ -9,12 +9,12 @@ from skabc.distances import Distance, Hellinger, Summaries
 from skabc.minimum_distance.model_axis import MaskedRoots, ModelAxis
 from skabc.minimum_distance.outliers import scan
 from skabc.minimum_distance.regression import simulate_design
-from skabc.minimum_distance.search import Found, proposal
+from skabc.minimum_distance.search import Found
 from skabc.minimum_distance.sharpening import sharpen
 from skabc.minimum_distance.statistic import LocalStatistic, learn_statistic
 from skabc.samplers import Particles
 from skabc.samplers.base import Measure
-from skabc.samplers.mixture import Mixture
+from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.smc import smc
 from skabc.simulation import Simulation, Statistic
 from skabc.weights import resample
@@ -61,7 +61,7 @@ def calibrate(
     rng: np.random.Generator,
 ) -> Calibration:
     """Learn a rough statistic near the minimum, and a final one over the posterior of that."""
-    everywhere = proposal(found.first, rng).widened(1.5)
+    everywhere = fit_mixture(found.first.points, found.first.weights, rng).widened(1.5)
     rough = _learn(simulation, distance, observed, found.last, found.last, everywhere, _ROUGH, rng)
     size = _afford(simulation, _ROUGH_SIMULATIONS * (simulation.prior.dim + 1))
     cloud = smc(
@@ -113,7 +113,7 @@ def _learn(
         features, target, outliers = roots, roots.observed, roots.outliers
     else:
         features, target = distance.features, distance.features(observed[None])[0]
-    prior, shape = simulation.prior, proposal(cloud, rng)
+    prior, shape = simulation.prior, fit_mixture(cloud.points, cloud.weights, rng)
     near = Mixture.join([(1 / len(settings.widths), shape.widened(w)) for w in settings.widths])
     size = max(settings.design * (prior.dim + 1), _DESIGN_PER_FEATURE * len(target))
     points, _ = prior.draw_inside(_afford(simulation, size), rng, near.draw)

@@ -166,8 +166,3 @@ def _has_converged(stages: list[Particles]) -> bool:
     whiten = whitener(wide)
     shrinkage = np.exp(np.linalg.slogdet(whiten.T @ narrow @ whiten)[1] / (2 * len(after)))
     return bool(shrinkage > _SHRINKAGE and np.abs((after - before) @ whiten).max() < _SHIFT)
-
-
-def proposal(particles: Particles, rng: np.random.Generator) -> Mixture:
-    """A mixture fitted to weighted draws."""
-    return fit_mixture(particles.points, particles.weights, rng)
