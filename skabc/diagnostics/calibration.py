@@ -12,13 +12,13 @@ from scipy import special
 
 from skabc import plot
 from skabc.diagnostics.bands import LEVELS, simultaneous_band
-from skabc.diagnostics.repeats import repeat
 from skabc.diagnostics.report import Report
 from skabc.diagnostics.source import Source, check_estimator
 from skabc.estimators.abc import DistanceABC
 from skabc.model_selection.fits import quiet_copy
+from skabc.model_selection.repeats import repeat
 from skabc.table import Table
-from skabc.validation import check_count, check_level, check_option, check_rng
+from skabc.validation import check_count, check_level, check_rng
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -141,7 +141,6 @@ def check_calibration(
     """
     size = check_count(n_replications, "n_replications", _MIN_REPLICATIONS)
     alpha, rng = check_level(alpha, "alpha"), check_rng(random_state)
-    check_option(verbose, "verbose", ("auto", True, False))
     source = _source(estimator, X, y)
     analyse = functools.partial(_ranks, quiet_copy(source.estimator, 0))
     if simulator is not None:

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from skabc import plot
-from skabc.diagnostics.repeats import repeat
 from skabc.diagnostics.report import Report
 from skabc.diagnostics.source import Source
+from skabc.model_selection.repeats import repeat
 from skabc.table import Table
-from skabc.validation import check_count, check_option, check_rng
+from skabc.validation import check_count, check_rng
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,7 +65,6 @@ def confusion(
 ) -> Confusion:
     """Call ``compare`` on data sets from the prior of each model."""
     size, rng = check_count(n_replications, "n_replications"), check_rng(random_state)
-    check_option(verbose, "verbose", ("auto", True, False))
     data = [map(s.arguments, s.from_prior(size, rng)[1]) for s in sources.values()]
     # The models take turns, so that one whose data always fail does not end the run.
     cases = [(one, int(rng.integers(2**63))) for turn in zip(*data, strict=True) for one in turn]

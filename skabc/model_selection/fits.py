@@ -1,20 +1,16 @@
 """Running a study's fits: in parallel, from a store where possible, and without losing any."""
 
 import copy
-import time
-import traceback
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from skabc.model_selection.fingerprint import behaviour, fingerprint
+from skabc.model_selection.repeats import attempt_each
 from skabc.model_selection.store import Store
-from skabc.simulation import progress_bar
 
 # What is kept of a fit, in the types of JSON.
 Result = dict[str, Any]
@@ -50,17 +46,14 @@ def run_fits(
         keys = [fingerprint(settings[fit.name], fit.data, fit.seed, level) for fit in fits]
         found = enumerate(map(store.get, keys))
         results = {index: result | {"reused": True} for index, result in found if result}
-    tasks = [
-        delayed(_run)(index, estimators[fit.name], fit, level)
-        for index, fit in enumerate(fits)
-        if index not in results
-    ]
-    with progress_bar(len(tasks), verbose, " fits") as progress:
-        for index, result in Parallel(n_jobs, return_as="generator_unordered")(tasks):
-            if store is not None and not result["error"]:
-                store.add(keys[index], result)
-            results[index] = result | {"reused": False}
-            progress.update()
+    pending = [index for index in range(len(fits)) if index not in results]
+    cases = [(estimators[fits[index].name], fits[index], level) for index in pending]
+    for position, attempt in attempt_each(_fit, cases, n_jobs, verbose):
+        index, result = pending[position], attempt.value or {"estimates": {}, "ess": np.nan}
+        result |= {"error": attempt.error, "time": attempt.seconds, "warning": attempt.warning}
+        if store is not None and not attempt.error:
+            store.add(keys[index], result)
+        results[index] = result | {"reused": False}
     return [results[index] for index in range(len(fits))]
 
 
@@ -77,19 +70,10 @@ def quiet_copy(estimator: Any, seed: int) -> Any:
     return prepared.set_params(**{k: settings[v] for k, v in last_words.items() if v in settings})
 
 
-def _run(index: int, estimator: Any, fit: Fit, level: float) -> tuple[int, Result]:
-    result: Result = {"estimates": {}, "ess": np.nan, "error": ""}
-    started = time.perf_counter()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            # A copy, since the other estimators must see the same data.
-            fitted = quiet_copy(estimator, fit.seed).fit(copy.deepcopy(fit.data))
-            result |= _read(final_step(fitted), level)
-        except Exception as error:
-            result["error"] = " ".join("".join(traceback.format_exception_only(error)).split())
-    texts = dict.fromkeys(f"{w.category.__name__}: {w.message}" for w in caught)
-    return index, result | {"time": time.perf_counter() - started, "warning": "\n".join(texts)}
+def _fit(estimator: Any, fit: Fit, level: float) -> Result:
+    # A copy, since the other estimators must see the same data.
+    fitted = quiet_copy(estimator, fit.seed).fit(copy.deepcopy(fit.data))
+    return _read(final_step(fitted), level)
 
 
 def _read(fitted: Any, level: float) -> Result:

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -10,16 +9,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.model_selection import ParameterGrid
 
 from skabc.datasets import contaminate
 from skabc.estimators.base import Estimator
 from skabc.model_selection.fits import ESTIMATES, Fit, Result, final_step, run_fits
+from skabc.model_selection.repeats import announce
 from skabc.model_selection.store import Store
 from skabc.model_selection.study import Study
 from skabc.prior import Prior
-from skabc.validation import check_count, check_level, check_option, check_rng
+from skabc.validation import check_count, check_level, check_rng
 
 Generator = Callable[[np.random.Generator], Any]
 # Turns a replication's data set into those to fit, each with its labels for the records.
@@ -146,7 +145,6 @@ def _study(
     verbose: bool | str,
 ) -> Study:
     n_replications, level = check_count(n_replications, "n_replications"), check_level(level)
-    check_option(verbose, "verbose", ("auto", True, False))
     if not callable(generator):
         raise TypeError(
             "generator must be a function that draws a data set, such as "
@@ -168,7 +166,8 @@ def _study(
             labels = {**labels, "replication": replication}
             fits += [Fit(name, data, for_fit, grid_labels[name] | labels) for name in named]
     results = run_fits(named, fits, level, store, n_jobs, verbose)
-    _announce(results)
+    errors, cautions = ([result[key] for result in results] for key in ("error", "warning"))
+    announce(errors, cautions, stacklevel=3, hint="; the study's problems() lists them")
     return Study(_records(fits, results, true_values), swept)
 
 
@@ -239,17 +238,3 @@ def _records(fits: list[Fit], results: list[Result], truth: dict[str, float]) ->
                 | shared
             )
     return pd.DataFrame([row for group in rows.values() for row in group])
-
-
-def _announce(results: list[Result]) -> None:
-    for key, verb, category in [
-        ("error", "failed", FitFailedWarning),
-        ("warning", "gave a warning", ConvergenceWarning),
-    ]:
-        if texts := [result[key] for result in results if result[key]]:
-            warnings.warn(
-                f"{len(texts)} of {len(results)} fits {verb}; the study's problems() lists them. "
-                f"The first: {texts[0]}",
-                category,
-                stacklevel=4,
-            )

@@ -1,3 +1,4 @@
+import json
 import warnings
 
 import numpy as np
@@ -157,3 +158,17 @@ def test_a_sweep_follows_the_mean_of_the_contaminated_law():
         sweep_outliers(Mean(), generate, TRUTH)
     with pytest.raises(ValueError, match="not a sweep"):
         skabc.plot.sweep(clean)
+
+
+def test_a_store_of_version_1_opens_and_is_only_added_to(tmp_path):
+    store = tmp_path / "study.jsonl"
+    content = (
+        '{"format": "skabc study", "version": 1, "seed": 7}\n'
+        '{"key": "ab", "result": {"estimates": {"mu": [1.0, 0.2, 0.6, 1.4]}, "ess": NaN, '
+        '"error": "", "time": 0.1, "warning": ""}}'
+    )
+    store.write_text(content)
+    replicate(Mean(), generate, TRUTH, 1, store=store)
+    assert store.read_text().startswith(content)
+    _, old, new = map(json.loads, store.read_text().splitlines())
+    assert list(new["result"]) == list(old["result"])
