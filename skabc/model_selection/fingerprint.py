@@ -54,7 +54,7 @@ def fingerprint(*values: Any) -> str:
     return digest.hexdigest()
 
 
-def behaviour(estimator: Any, data: Any) -> Any:
+def behaviour(estimator: Any, X: Any, y: Any = None) -> Any:
     """What an estimator's simulator gives at a few draws from the prior, with a fixed seed.
 
     It reveals changes that the code does not, such as in a file or a program that it calls.
@@ -62,10 +62,13 @@ def behaviour(estimator: Any, data: Any) -> Any:
     # Whatever goes wrong here will go wrong in the fit, where it is recorded.
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
         prior, rng = estimator._check_prior(), np.random.default_rng(0)
-        points, observed = prior.draw_inside(4, rng)[0], estimator._check_data(data)
+        points = prior.draw_inside(4, rng)[0]
+        observed = estimator._check_data(estimator._select_data(X, y))
         if isinstance(estimator, ExactBayes):
             return LogLikelihood(estimator.simulator, observed, prior, None, int)(points)
-        with estimator._simulation(observed, prior, rng, len(points)) as simulation:
+        covariates = estimator._check_covariates(X, y, len(observed))
+        working = estimator._simulating(observed.shape, covariates)
+        with working._simulation(observed, prior, rng, len(points)) as simulation:
             return simulation.datasets(points)
     return None
 

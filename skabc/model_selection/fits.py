@@ -31,6 +31,12 @@ def final_step(estimator: Any) -> Any:
     return final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
+def fit_arguments(data: Any) -> tuple:
+    """``(X, y)`` for a tuple of two arrays, and ``(data,)`` for anything else."""
+    is_pair = isinstance(data, tuple) and len(data) == 2 and all(map(np.ndim, data))
+    return data if is_pair else (data,)
+
+
 def run_fits(
     estimators: dict[str, Any],
     fits: list[Fit],
@@ -58,8 +64,9 @@ def run_fits(
 
 
 def _settings(estimator: Any, data: Any) -> str:
-    prepared = quiet_copy(estimator, 0)
-    return fingerprint(prepared, behaviour(final_step(quiet_copy(estimator, 0)), data))
+    # A copy for each, since simulating may leave a cache in the simulator.
+    trials = behaviour(final_step(quiet_copy(estimator, 0)), *fit_arguments(data))
+    return fingerprint(quiet_copy(estimator, 0), trials)
 
 
 def quiet_copy(estimator: Any, seed: int) -> Any:
@@ -72,7 +79,7 @@ def quiet_copy(estimator: Any, seed: int) -> Any:
 
 def _fit(estimator: Any, fit: Fit, level: float) -> Result:
     # A copy, since the other estimators must see the same data.
-    fitted = quiet_copy(estimator, fit.seed).fit(copy.deepcopy(fit.data))
+    fitted = quiet_copy(estimator, fit.seed).fit(*fit_arguments(copy.deepcopy(fit.data)))
     return _read(final_step(fitted), level)
 
 

@@ -13,7 +13,7 @@ from sklearn.model_selection import ParameterGrid
 
 from skabc.datasets import contaminate
 from skabc.estimators.base import Estimator
-from skabc.model_selection.fits import ESTIMATES, Fit, Result, final_step, run_fits
+from skabc.model_selection.fits import ESTIMATES, Fit, Result, final_step, fit_arguments, run_fits
 from skabc.model_selection.repeats import announce
 from skabc.model_selection.store import Store
 from skabc.model_selection.study import Study
@@ -46,7 +46,7 @@ def replicate(
         Each may be a pipeline. After ``fit`` it has ``params_``, and either ``posterior_`` or
         ``bse_`` and ``conf_int(alpha)``.
     generator : callable
-        ``generator(rng)`` returns a data set.
+        ``generator(rng)`` returns a data set, or for a regression a tuple ``(X, y)``.
     truth : dict
         The true values by name. A parameter that is left out gets no bias, RMSE or coverage.
     n_replications : int, default=100
@@ -102,8 +102,8 @@ def sweep_outliers(
     """`replicate` at each place ``zeta``, or at each share ``alpha``, of outliers.
 
     Give a list for one of the two. ``generator`` makes the clean data, and
-    `skabc.datasets.contaminate` adds the outliers. All the values share their random numbers, so
-    the curves of `skabc.plot.sweep` are smooth even with few replications.
+    `skabc.datasets.contaminate` adds the outliers: in a regression, to y. All the values share
+    their random numbers, so the curves of `skabc.plot.sweep` are smooth even with few replications.
     """
     given = {"zeta": np.asarray(zeta, float), "alpha": np.asarray(alpha, float)}
     if sorted(value.ndim for value in given.values()) != [0, 1]:
@@ -115,15 +115,23 @@ def sweep_outliers(
         raise ValueError(f"{swept} is empty. Give at least one value.")
 
     def variants(clean: Any, seed: int) -> Iterator[tuple[Any, dict[str, float]]]:
+        *covariates, sample = fit_arguments(clean)
         for value in np.unique(given[swept]).tolist():
             outliers = {name: number.tolist() for name, number in given.items()} | {swept: value}
-            data = contaminate(clean, **outliers, nu=nu, random_state=seed)
-            if isinstance(clean, pd.DataFrame):  # A pipeline may pick its columns by name.
-                data = pd.DataFrame(data, clean.index, clean.columns)
-            yield data, {swept: value}
+            data = _like(sample, contaminate(sample, **outliers, nu=nu, random_state=seed))
+            yield (*covariates, data) if covariates else data, {swept: value}
 
     settings = param_grid, level, store, n_jobs, random_state, verbose
     return _study(estimators, generator, truth, n_replications, swept, variants, *settings)
+
+
+def _like(original: Any, values: np.ndarray) -> Any:
+    """The values under the original's labels, which a pipeline's steps may use."""
+    if isinstance(original, pd.DataFrame):
+        return pd.DataFrame(values, original.index, original.columns)
+    if isinstance(original, pd.Series):
+        return pd.Series(values, original.index, name=original.name)
+    return values
 
 
 def _as_it_is(data: Any, seed: int) -> Iterator[tuple[Any, dict[str, float]]]:

@@ -35,9 +35,9 @@ class Study:
 
         ``mean``, ``std``, ``length`` and ``time`` are means over the fits of the estimate, its
         sd, its interval's length and the seconds taken, and ``ess`` is a median. ``coverage`` is
-        a fraction. The ``_mcse`` columns are Monte Carlo standard errors; the mean shares the
-        bias's. All these describe the ``n_fits`` fits that succeeded, of which ``n_warned`` gave
-        a warning; ``n_failed`` counts the rest.
+        a fraction, in which a fit with no standard error is a miss. The ``_mcse`` columns are Monte
+        Carlo standard errors; the mean shares the bias's. All these describe the ``n_fits`` fits
+        that succeeded, of which ``n_warned`` gave a warning; ``n_failed`` counts the rest.
         """
         groups = self.records.groupby([*self._keys(), "parameter"], sort=False)
         table = groups[list(self.records)].apply(_statistics)

@@ -172,3 +172,42 @@ def test_a_store_of_version_1_opens_and_is_only_added_to(tmp_path):
     assert store.read_text().startswith(content)
     _, old, new = map(json.loads, store.read_text().splitlines())
     assert list(new["result"]) == list(old["result"])
+
+
+def test_a_pair_of_arrays_is_a_regression_and_a_pair_of_numbers_is_a_sample(tmp_path):
+    noise = tmp_path / "noise"
+    line = skabc.vectorized(lambda mu, X, size, rng: rng.normal(mu * X, float(noise.read_text())))
+
+    def pairs(rng):
+        X = rng.normal(0, 3, 25)
+        return X, rng.normal(X)
+
+    def run(estimator):
+        return replicate(estimator, pairs, TRUTH, 1, store=tmp_path / "store", random_state=0)
+
+    noise.write_text("1")
+    row = run(abc(line)).records.iloc[0]
+    assert abs(row["estimate"] - 1) < 4 * row["std"] < 2
+    assert run(abc(line)).records["reused"].item()
+    noise.write_text("1.01")  # a change that only a simulation with the covariates reveals
+    assert not run(abc(line)).records["reused"].item()
+    with pytest.warns(FitFailedWarning, match="takes no covariates"):
+        run(abc(lambda mu, size, rng: rng.normal(mu, 1, size)))
+    assert replicate(Mean(), lambda rng: (1, 3), TRUTH, 1).records["estimate"].item() == 2
+
+
+def test_a_sweep_keeps_the_labels_of_a_series_and_the_covariates():
+    seen = []
+
+    class Spy(Mean):
+        def fit(self, X, y=None):
+            seen.append((X, y))
+            return super().fit(X)
+
+    clean, outliers = pd.Series([1, 2], ["a", "b"], name="price"), {"alpha": [1], "nu": 0}
+    sweep_outliers(Spy(), lambda rng: clean, TRUTH, 1, **outliers)
+    sweep_outliers(Spy(), lambda rng: ([3, 4], clean), TRUTH, 1, **outliers)
+    (alone, _), (X, y) = seen
+    assert X == [3, 4]
+    for series in (alone, y):
+        pd.testing.assert_series_equal(series, 0 * clean + 9.0)
