@@ -64,10 +64,19 @@ class StateSpace(Model):
 
     def log_likelihood(self, y: np.ndarray, **parameters: float) -> float:
         """The log density of a series, by the Kalman filter. The parameters are numbers."""
+        return float(self._bound_to(y).loglike(self._vector(parameters)))
+
+    def _bound_to(self, y: np.ndarray) -> Any:
         model = self._copy
-        if not np.array_equal(model.endog.ravel(), np.ravel(y)):
-            model = model.clone(y)
-        return float(model.loglike(self._vector(parameters)))
+        if np.array_equal(model.endog.ravel(), np.ravel(y), equal_nan=True):
+            return model
+        # A clone keeps only the constructor's options: not the regressors, or a known first state.
+        # ARIMA adds its trend to the regressors, and would add it again.
+        regressors = getattr(model, "_input_exog", model.data.orig_exog)
+        other = model.clone(y, exog=None if regressors is None else np.asarray(regressors))
+        other.ssm.initialization = copy.deepcopy(model.ssm.initialization)
+        other.loglikelihood_burn = model.loglikelihood_burn
+        return other
 
     def _vector(self, parameters: dict[str, float]) -> np.ndarray:
         names = self._copy.param_names

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, stats
 from sklearn.base import clone
+from statsmodels.tsa.arima.model import ARIMA
 from statsmodels.tsa.arima_process import ArmaProcess
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 from statsmodels.tsa.statespace.varmax import VARMAX
@@ -209,3 +210,15 @@ def test_state_space_of_two_columns_fits_reproducibly():
     estimator = skabc.CvMABC(models.StateSpace(varmax), prior, n_simulations=60, random_state=0)
     assert estimator.fit(y).params_.equals(clone(estimator).fit(y).params_)
     assert pickle.loads(pickle.dumps(estimator)).sample(2).shape == (2, 30, 2)
+
+
+def test_state_space_keeps_its_first_state_and_regressors_for_other_data():
+    y, other, x = np.random.default_rng(0).normal(size=(3, 20))
+    walk = SARIMAX(y, exog=x, order=(0, 1, 0))
+    walk.ssm.initialize_known(np.array([5.0, 0]), np.diag([0.0, 1]))
+    walk.loglikelihood_burn = 0
+    expected = stats.norm.logpdf(np.diff(other - 2 * x, prepend=5)).sum()
+    assert models.StateSpace(walk).log_likelihood(other, x1=2, sigma2=1) == pytest.approx(expected)
+    with_mean = models.StateSpace(ARIMA(y, exog=x))
+    expected = stats.norm.logpdf(other - 3 - 2 * x).sum()
+    assert with_mean.log_likelihood(other, const=3, x1=2, sigma2=1) == pytest.approx(expected)
