@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg, stats
 
-from skabc.models.base import Model, Size, Value
-from skabc.models.recurrence import accumulate, as_shape, solve_band
+from skabc.models.base import Model, Size, Value, as_shape
+from skabc.models.recurrence import accumulate, solve_band
 from skabc.prior import Prior
 from skabc.validation import check_count
 

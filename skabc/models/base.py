@@ -24,3 +24,8 @@ class Model(BaseEstimator, ABC):
     @abstractmethod
     def default_prior(self) -> Prior:
         """The prior used when an estimator is given none."""
+
+
+def as_shape(size: Size) -> tuple[int, ...]:
+    """A simulator's ``size`` as a tuple, whose last entry is the length of a series."""
+    return tuple(np.atleast_1d(size).tolist())

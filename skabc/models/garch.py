@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import stats
 
-from skabc.models.base import Model, Size, Value
-from skabc.models.recurrence import accumulate, as_shape
+from skabc.models.base import Model, Size, Value, as_shape
+from skabc.models.recurrence import accumulate
 from skabc.prior import Prior
 
 # The first variance is a sum over past shocks, taken until the rest adds this share on average.

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from skabc.models.base import Model, Size, Value
+from skabc.models.base import Model, Size, Value, as_shape
 from skabc.models.g_and_k import transform
-from skabc.models.recurrence import as_shape
 from skabc.prior import Prior
 from skabc.validation import check_count
 

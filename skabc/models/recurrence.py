@@ -3,12 +3,7 @@
 import numpy as np
 from scipy.linalg.blas import dtbsv
 
-from skabc.models.base import Size, Value
-
-
-def as_shape(size: Size) -> tuple[int, ...]:
-    """A simulator's ``size`` as a tuple, whose last entry is the length of a series."""
-    return tuple(np.atleast_1d(size).tolist())
+from skabc.models.base import Value
 
 
 def accumulate(x: np.ndarray, factors: Value) -> np.ndarray:
