@@ -86,7 +86,7 @@ def contaminate(
     >>> contaminate([1, 2, 3], alpha=1, zeta=9, nu=0)
     array([9., 9., 9.])
     """
-    sample = check_data(data, allow_missing=True).copy()
+    sample = check_data(data, allow_missing=True).reshape(np.shape(data)).copy()
     alpha, nu, centre = _share(alpha, "alpha"), _finite(nu, "nu", 0), np.asarray(zeta, float)
     if centre.shape not in ((), sample.shape[1:]) or not np.isfinite(centre).all():
         raise ValueError(f"zeta must be a finite number, or one for each column; got {zeta!r}.")
@@ -94,7 +94,7 @@ def contaminate(
     rng = np.random.default_rng(check_rng(random_state).integers(2**63, size=2))
     replaced = rng.random(len(sample)) < alpha
     sample[replaced] = rng.normal(centre, np.sqrt(nu), sample.shape)[replaced]
-    return sample.reshape(np.shape(data))
+    return sample
 
 
 def make_moving_average(

@@ -56,3 +56,7 @@ def test_series_are_stationary_from_the_first_value():
 def test_a_bad_argument_is_named(make, name, value):
     with pytest.raises(ValueError, match=f"{name} must"):
         make(**{name: value})
+
+
+def test_one_column_takes_one_place_for_its_outliers():
+    assert datasets.contaminate([[1], [2]], alpha=1, zeta=[9], nu=0).tolist() == [[9], [9]]
