@@ -13,7 +13,7 @@ from scipy import special
 from skabc import plot
 from skabc.diagnostics.bands import LEVELS, simultaneous_band
 from skabc.diagnostics.report import Report
-from skabc.diagnostics.source import Source, check_estimator
+from skabc.diagnostics.source import Source
 from skabc.estimators.abc import DistanceABC
 from skabc.model_selection.fits import quiet_copy
 from skabc.model_selection.repeats import repeat
@@ -141,7 +141,9 @@ def check_calibration(
     """
     size = check_count(n_replications, "n_replications", _MIN_REPLICATIONS)
     alpha, rng = check_level(alpha, "alpha"), check_rng(random_state)
-    source = _source(estimator, X, y)
+    if X is not None and y is None and np.ndim(X) == 0:
+        X = np.zeros(check_count(X, "The number of rows"))
+    source = Source.from_data_or_fit(estimator, X, y)
     analyse = functools.partial(_ranks, quiet_copy(source.estimator, 0))
     if simulator is not None:
         source = dataclasses.replace(source, estimator=DistanceABC(simulator))
@@ -152,19 +154,6 @@ def check_calibration(
     ranks, notes = repeat(analyse, cases, n_jobs, verbose)
     found = [row for row in ranks if row is not None]
     return Calibration(pd.DataFrame(found, columns=source.prior.names), alpha, notes)
-
-
-def _source(estimator: Any, X: Any, y: Any) -> Source:
-    if X is None and y is None:
-        if not hasattr(check_estimator(estimator, fitted=False), "observed_"):
-            raise ValueError(
-                "The size of the data sets is not known. Pass the data or their number of rows, "
-                "as in check_calibration(estimator, 100), or fit the estimator first."
-            )
-        return Source.from_fit(estimator)
-    if y is None and np.ndim(X) == 0:
-        X = np.zeros(check_count(X, "The number of rows"))
-    return Source.from_data(estimator, X, y)
 
 
 def _ranks(estimator: Any, arguments: tuple, truth: np.ndarray, seed: int) -> np.ndarray:

@@ -79,8 +79,8 @@ def check_prior(
     ----------
     estimator : estimator
         Gives the simulator and the prior. It need not be fitted, and is not changed.
-    X, y
-        The data, as for ``fit``.
+    X, y : optional
+        The data, as for ``fit``. By default, those of a fitted estimator.
     n_datasets : int, default=500
     lags : int, optional
         As for `check_fit`.
@@ -90,12 +90,15 @@ def check_prior(
     -------
     PriorCheck
     """
-    if isinstance(estimator, Pipeline):
+    if isinstance(estimator, Pipeline) and not (X is None and y is None):
         raise TypeError(
             "The simulator models the data that reach a pipeline's last step. Pass that step and "
             "those data: check_prior(pipeline[-1], pipeline[:-1].fit_transform(data))."
         )
-    source, size = Source.from_data(estimator, X, y), check_count(n_datasets, "n_datasets", 2)
+    source, size = (
+        Source.from_data_or_fit(estimator, X, y),
+        check_count(n_datasets, "n_datasets", 2),
+    )
     lags = check_lags(lags, source)
     _, datasets, n_failed = source.from_prior(size, check_rng(random_state))
     return PriorCheck(source.observed, datasets, n_failed, source.labels, lags)

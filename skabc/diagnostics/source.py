@@ -60,6 +60,18 @@ class Source:
         labels = _labels(getattr(data, "columns", None), observed)
         return cls(step, step._check_prior(), observed, covariates, labels)
 
+    @classmethod
+    def from_data_or_fit(cls, estimator: Any, X: Any, y: Any) -> Self:
+        """For the data if any are given, and otherwise for those of the fit."""
+        if X is not None or y is not None:
+            return cls.from_data(estimator, X, y)
+        if not hasattr(check_estimator(estimator, fitted=False), "observed_"):
+            raise ValueError(
+                "There are no data to imitate. Pass them, or fit the estimator first. For "
+                "check_calibration, their number of rows is enough."
+            )
+        return cls.from_fit(estimator)
+
     def simulation(self, budget: int, rng: np.random.Generator, steps: Any = ()) -> Simulation:
         """The model's simulations, to be used as a context manager."""
         if isinstance(self.estimator, ExactBayes) and not self.estimator._simulates():

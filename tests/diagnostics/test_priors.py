@@ -115,3 +115,10 @@ def test_prior_predictive_has_the_closed_form_and_flags_a_miss():
     assert report.plot().axes[0].get_xlabel() == r"a\$b\$"
     assert "reach" not in repr(check_prior(estimator, [1.0], n_datasets=50, random_state=0))
     assert not hasattr(estimator, "observed_")
+
+
+def test_prior_check_takes_the_data_of_a_fit(fitted):
+    given, implied = (check_prior(fitted, data, random_state=0).summary() for data in ([4], None))
+    assert given.equals(implied)
+    with pytest.raises(ValueError, match="fit the estimator first"):
+        check_prior(skabc.CvMABC(binomial, UNIFORM))
