@@ -4,19 +4,16 @@ A short SMC run finds where each model comes closest. The estimate rests on fres
 the prior and from a mixture fitted to that run, so it is unbiased and its variance is known.
 """
 
-import copy
 import functools
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from skabc.distances import Distance, Summaries
-from skabc.estimators.summary_abc import SummaryABC
+from skabc.distances import Distance
 from skabc.samplers.base import Measure
 from skabc.samplers.mixture import Mixture, fit_mixture
-from skabc.samplers.pool import TIE, Fold
+from skabc.samplers.pool import Fold
 from skabc.samplers.rounds import TiedDistancesError
 from skabc.samplers.smc import smc
 from skabc.simulation import Simulation
@@ -98,63 +95,3 @@ def _proposal(
         if len(found.points) > 2 * (simulation.prior.dim + 1):
             return fit_mixture(found.points, found.weights, rng).widened(_WIDTH).defensive()
     return None
-
-
-def local_scales(
-    simulation: Simulation, distance: Summaries, rng: np.random.Generator
-) -> np.ndarray:
-    """The scales on which `SummaryABC` would settle for this model: its noise near the data."""
-    own = copy.copy(distance)
-    with suppress(TiedDistancesError):
-        SummaryABC(simulation.simulator.function)._adapt_scales(own, simulation, rng)
-    return own.scales_
-
-
-class Contest:
-    """The models' draws as one importance sample over models and parameters.
-
-    Attributes
-    ----------
-    tolerances, sizes, masses : ndarray
-        Each tolerance that splits no tie, with the effective size and the mass that it accepts.
-    """
-
-    def __init__(self, models: Sequence[Evidence], odds: np.ndarray, floor: float) -> None:
-        self.models, self.log_odds = models, np.log(odds)
-        distances = np.maximum(np.concatenate([m.distances for m in models]), floor)
-        order = np.argsort(distances, kind="stable")
-        log_weights = np.concatenate(
-            [m.log_weights + log for m, log in zip(models, self.log_odds, strict=True)]
-        )[order]
-        distances = distances[order]
-        # A bounded distance gives all hopeless draws its maximum, so the last tie is no level.
-        ends = np.flatnonzero(distances[1:] > distances[:-1] * TIE)
-        if not len(ends):
-            raise ValueError(
-                f"All distances tie at {max(distances[0], floor):.4g}, so the probabilities would "
-                "be the prior's. Check that some model's prior covers the data, lower any "
-                "tolerance, or use the Wasserstein distance, which has no maximum."
-            )
-        # In logarithms, since the closest draws may be lighter than the rest by any factor.
-        log_masses = np.logaddexp.accumulate(log_weights)[ends]
-        self.tolerances, self.masses = distances[ends], np.exp(log_masses - log_masses[-1])
-        self.sizes = TIE * np.exp(2 * log_masses - np.logaddexp.accumulate(2 * log_weights)[ends])
-
-    def at(self, tolerance: float) -> dict[str, np.ndarray]:
-        """Each model's probability, its Monte Carlo error, log evidence and effective size."""
-        log_evidence, variances, sizes = np.transpose([_sums(m, tolerance) for m in self.models])
-        log_masses = log_evidence + self.log_odds
-        p = np.exp(log_masses - np.logaddexp.reduce(log_masses))
-        # The delta method: ∂p[i] / ∂ log evidence[j] = p[i] (δ[i, j] - p[j]).
-        errors = np.sqrt((np.diag(p) - np.outer(p, p)) ** 2 @ variances)
-        return {"probability": p, "mcse": errors, "log evidence": log_evidence, "ess": sizes}
-
-
-def _sums(model: Evidence, tolerance: float) -> tuple[float, float, float]:
-    """The log evidence, its variance, and the effective size."""
-    log_weights = model.log_weights[model.distances <= tolerance * TIE]
-    if not len(log_weights):
-        return -np.inf, 0.0, 0.0
-    total = np.logaddexp.reduce(log_weights)
-    squares = np.exp(2 * (log_weights - total)).sum()
-    return total, max(squares - 1 / model.n_drawn, 0) + model.share_variance, 1 / squares

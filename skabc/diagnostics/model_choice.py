@@ -2,8 +2,8 @@
 
 import functools
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,14 +12,15 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from skabc import plot
+from skabc.diagnostics.common_distance import blame, fit_common_distance
 from skabc.diagnostics.confusion import Confusion, confusion
-from skabc.diagnostics.evidence import Contest, local_scales, sample_evidence
+from skabc.diagnostics.contest import Contest, probability_path, shortfalls
+from skabc.diagnostics.evidence import sample_evidence
 from skabc.diagnostics.report import Report
 from skabc.diagnostics.source import Source
-from skabc.distances import Distance, Summaries, as_distance
+from skabc.distances import Summaries, as_distance
 from skabc.estimators.abc import DistanceABC
-from skabc.samplers.pool import TIE
-from skabc.simulation import Pilot, Statistic, progress_bar
+from skabc.simulation import progress_bar
 from skabc.table import Table
 from skabc.validation import check_count, check_number, check_option, check_rng
 
@@ -28,15 +29,6 @@ if TYPE_CHECKING:
 
 # The least budget that leaves a model's search a few rounds.
 _MIN_SIMULATIONS = 1000
-# The path of the probabilities: its points, and the effective size at its lowest tolerance.
-_N_PATH, _PATH_ESS = 25, 20
-# Probabilities have settled if the closest quarter of the mass moves none by more than this, beyond
-# two Monte Carlo errors.
-_CLOSEST, _MAX_MOVE = 0.25, 0.02
-# A model missed narrowly if it fell short by less than the range of this many closest draws.
-_N_NEAREST = 20
-# The probability that one draw of it must be worth, for that to matter.
-_MATTERS = 0.05
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -158,13 +150,13 @@ def compare_models(
         progress = stack.enter_context(progress_bar(len(sources), verbose, " models"))
         pilots = {}
         for (name, source), stream in zip(sources.items(), rng.spawn(len(sources)), strict=True):
-            with _blame(name):
+            with blame(name):
                 pilots[name] = stack.enter_context(source.simulation(budget, stream, steps)).pilot
                 pilots[name](1)  # A mistake in the last model shows before the first is run.
-        fitted = _common_distance(as_distance(distance), compared, pilots, rng)
+        fitted = fit_common_distance(as_distance(distance), compared, pilots, rng)
         evidence = []
         for name, pilot in pilots.items():
-            with _blame(name):
+            with blame(name):
                 evidence.append(
                     sample_evidence(pilot.simulation, fitted, n_particles, tolerance, pilot.rng)
                 )
@@ -176,7 +168,7 @@ def compare_models(
     table = Table(contest.at(reached), index=list(sources))
     table["ess"] = table["ess"].round().astype(int).astype(object)
     table["closest"] = [model.distances[0] for model in evidence]
-    cautions = _cautions(contest, level, table, n_particles, tolerance)
+    cautions = shortfalls(contest, level, table, n_particles, tolerance)
     for caution in cautions:
         warnings.warn(caution, ConvergenceWarning, stacklevel=2)
     table.with_notes(
@@ -187,19 +179,10 @@ def compare_models(
     )
     shared |= {"model_prior": model_prior, "n_simulations": budget, "n_particles": n_particles}
     again = functools.partial(compare_models, models, **shared, tolerance=tolerance)
-    path = _path(contest, level, table.index)
+    path = probability_path(contest, level, table.index)
     return ModelComparison(
         table["probability"], table["mcse"], reached, path, cautions, table, sources, again
     )
-
-
-@contextmanager
-def _blame(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        error.add_note(f"In the model {name!r}.")
-        raise
 
 
 def _sources(models: Any, X: Any, y: Any, shared: dict[str, Any]) -> dict[str, Source]:
@@ -213,7 +196,7 @@ def _sources(models: Any, X: Any, y: Any, shared: dict[str, Any]) -> dict[str, S
                 f"The model {name!r} must be a built-in model or a pair (simulator, prior); got "
                 f"{type(model).__name__}."
             )
-        with _blame(name):
+        with blame(name):
             sources[name] = Source.from_data(DistanceABC(*pair, **shared, verbose=False), X, y)
     return sources
 
@@ -226,83 +209,3 @@ def _odds(model_prior: Mapping[str, float] | None, names: Sequence[str]) -> np.n
         if ((odds > 0) & (odds < np.inf)).all():
             return odds
     raise ValueError(f"model_prior must give a positive weight to each of {names}, by name.")
-
-
-@dataclass(frozen=True)
-class _JointPilot:
-    """A `Pilot` over all the models, whose "parameters" say which model made a data set."""
-
-    pilots: dict[str, Pilot]
-    rng: np.random.Generator
-
-    @property
-    def names(self) -> list[str]:
-        return [str(name) for name in self.pilots][1:]
-
-    @property
-    def covariates(self) -> np.ndarray | None:
-        return next(iter(self.pilots.values())).covariates
-
-    def __call__(self, size: int) -> list[np.ndarray]:
-        return [data for pilot in self.pilots.values() for data in pilot(size // len(self.pilots))]
-
-    def pairs(self, size: int, statistic: Statistic, width: int) -> tuple[np.ndarray, np.ndarray]:
-        k = len(self.pilots)
-        parts = [pilot.pairs(size // k, statistic, width)[1] for pilot in self.pilots.values()]
-        indicators = np.eye(k)[:, 1:].repeat(list(map(len, parts)), axis=0)
-        order = self.rng.permutation(len(indicators))
-        return indicators[order], np.vstack(parts)[order]
-
-
-def _common_distance(
-    distance: Distance, compared: np.ndarray, pilots: dict[str, Pilot], rng: np.random.Generator
-) -> Distance:
-    distance.fit(compared, _JointPilot(pilots, rng))
-    if isinstance(distance, Summaries) and distance.scales is None:
-        # On the priors' scales, the summary whose prior is vaguest would count for least.
-        scales = []
-        for name, pilot in pilots.items():
-            with _blame(name):
-                scales.append(local_scales(pilot.simulation, distance, pilot.rng))
-        distance.scales_ = np.exp(np.log(scales).mean(axis=0))
-    return distance
-
-
-def _path(contest: Contest, level: int, names: pd.Index) -> pd.DataFrame:
-    lowest = min(int(np.argmax(contest.sizes >= _PATH_ESS)), level)
-    levels = np.unique(np.geomspace(lowest + 1, level + 1, _N_PATH).round().astype(int) - 1)
-    tolerances = pd.Index(contest.tolerances[levels], name="tolerance")
-    rows = [contest.at(tolerance) for tolerance in tolerances]
-    keys = "probability", "mcse"
-    parts = {key: pd.DataFrame([row[key] for row in rows], tolerances, names) for key in keys}
-    return pd.concat(parts, axis=1)
-
-
-def _cautions(
-    contest: Contest, level: int, table: Table, n_particles: int, tolerance: float | None
-) -> list[str]:
-    reached, remedy = contest.tolerances[level], "Raise n_simulations, or narrow the priors."
-    cautions = []
-    if tolerance is not None and reached > tolerance * TIE:
-        cautions.append(f"tolerance={tolerance:g} was not reached, only {reached:.4g}. {remedy}")
-    if contest.sizes[level] < n_particles / 2:
-        cautions.append(
-            f"The effective sample size reached only {contest.sizes[level]:,.0f} of n_particles="
-            f"{n_particles}, so the probabilities and their errors are imprecise. {remedy}"
-        )
-    lower = int(np.searchsorted(contest.masses, _CLOSEST * contest.masses[level]))
-    closer = contest.at(contest.tolerances[lower])
-    errors = np.maximum(closer["mcse"], table["mcse"] * np.sqrt(1 / _CLOSEST - 1))
-    moves = np.abs(closer["probability"] - table["probability"]) - 2 * errors
-    if tolerance is None and moves.max() > _MAX_MOVE:
-        cautions.append(f"The probabilities still change as the tolerance falls. {remedy}")
-    log_total = np.logaddexp.reduce(table["log evidence"].to_numpy() + contest.log_odds)
-    for name, model, log_odds in zip(table.index, contest.models, contest.log_odds, strict=True):
-        nearest = model.distances[:_N_NEAREST]
-        one_draw = np.median(model.log_weights[:_N_NEAREST]) + log_odds - log_total
-        if 0 < nearest[0] - reached * TIE < np.ptp(nearest) and one_draw > np.log(_MATTERS):
-            cautions.append(
-                f"{name} just missed the tolerance, and one draw within it would have changed the "
-                f"probabilities, so its 0 is not certain. {remedy}"
-            )
-    return cautions

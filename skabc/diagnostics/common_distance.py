@@ -1,0 +1,74 @@
+"""One distance for several models, fitted to simulations from all of them."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from skabc.distances import Distance, Summaries
+from skabc.estimators.summary_abc import SummaryABC
+from skabc.samplers.rounds import TiedDistancesError
+from skabc.simulation import Pilot, Simulation, Statistic
+
+
+@contextmanager
+def blame(name: str) -> Iterator[None]:
+    """Add the model's name to any exception."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"In the model {name!r}.")
+        raise
+
+
+@dataclass(frozen=True)
+class _JointPilot:
+    """A `Pilot` over all the models, whose "parameters" say which model made a data set."""
+
+    pilots: dict[str, Pilot]
+    rng: np.random.Generator
+
+    @property
+    def names(self) -> list[str]:
+        return [str(name) for name in self.pilots][1:]
+
+    @property
+    def covariates(self) -> np.ndarray | None:
+        return next(iter(self.pilots.values())).covariates
+
+    def __call__(self, size: int) -> list[np.ndarray]:
+        return [data for pilot in self.pilots.values() for data in pilot(size // len(self.pilots))]
+
+    def pairs(self, size: int, statistic: Statistic, width: int) -> tuple[np.ndarray, np.ndarray]:
+        k = len(self.pilots)
+        parts = [pilot.pairs(size // k, statistic, width)[1] for pilot in self.pilots.values()]
+        indicators = np.eye(k)[:, 1:].repeat(list(map(len, parts)), axis=0)
+        order = self.rng.permutation(len(indicators))
+        return indicators[order], np.vstack(parts)[order]
+
+
+def fit_common_distance(
+    distance: Distance, compared: np.ndarray, pilots: dict[str, Pilot], rng: np.random.Generator
+) -> Distance:
+    """Fit the distance to the data, with each model's pilot by its name."""
+    distance.fit(compared, _JointPilot(pilots, rng))
+    if isinstance(distance, Summaries) and distance.scales is None:
+        # On the priors' scales, the summary whose prior is vaguest would count for least.
+        scales = []
+        for name, pilot in pilots.items():
+            with blame(name):
+                scales.append(_local_scales(pilot.simulation, distance, pilot.rng))
+        distance.scales_ = np.exp(np.log(scales).mean(axis=0))
+    return distance
+
+
+def _local_scales(
+    simulation: Simulation, distance: Summaries, rng: np.random.Generator
+) -> np.ndarray:
+    """The scales on which `SummaryABC` would settle for this model: its noise near the data."""
+    own = copy.copy(distance)
+    with suppress(TiedDistancesError):
+        SummaryABC(simulation.simulator.function)._adapt_scales(own, simulation, rng)
+    return own.scales_
