@@ -7,10 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
 
 from skabc.prior import Prior
-from skabc.simulation import PARALLEL_SECONDS
+from skabc.simulation import Workers
 from skabc.simulator import Parameters, each_row, is_vectorized
 
 # Numbers in a batch: a likelihood has more temporary arrays to fit in the cache than a simulator.
@@ -36,22 +35,29 @@ class LogLikelihood:
         # A model's mark covers its own methods, but not a function attached to it.
         batched = is_vectorized(function) or is_vectorized(getattr(function, "__self__", None))
         call = _call_batches if batched else _call_rows
-        self._work = functools.partial(call, function, observed)
-        self._prior, self._n_jobs, self._report = prior, n_jobs, report
-        self.n_failed, self._seconds_each = 0, 0.0
+        self._work = functools.partial(_timed, functools.partial(call, function, observed))
+        self._prior, self._workers, self._report = prior, Workers(n_jobs), report
+        self.n_failed, self._seconds_each, self._seconds = 0, 0.0, 0.0
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        n_workers = min(effective_n_jobs(self._n_jobs), len(points))
-        if n_workers > 1 and len(points) * self._seconds_each > PARALLEL_SECONDS:
-            shares = map(self._prior.parameters, np.array_split(points, n_workers))
-            values = np.concatenate(Parallel(self._n_jobs)(map(delayed(self._work), shares)))
+        if self._workers.worthwhile(len(points) * self._seconds_each, self._seconds):
+            shares = np.array_split(points, min(self._workers.count, len(points)))
+            results = self._workers.map(self._work, enumerate(map(self._prior.parameters, shares)))
         else:
-            started = time.perf_counter()
-            values = self._work(self._prior.parameters(points))
-            self._seconds_each = (time.perf_counter() - started) / len(points)
+            results = map(self._work, [(0, self._prior.parameters(points))])
+        _, parts, seconds = zip(*sorted(results), strict=True)
+        values = np.concatenate(parts)
+        self._seconds, self._seconds_each = self._seconds + sum(seconds), sum(seconds) / len(points)
         self.n_failed += int(np.sum(~(values < np.inf)))
         self._report(len(points))
         return values[:, None]
+
+
+def _timed(
+    work: Callable[[Parameters], np.ndarray], share: tuple[int, Parameters]
+) -> tuple[int, np.ndarray, float]:
+    started = time.perf_counter()
+    return share[0], work(share[1]), time.perf_counter() - started
 
 
 def _check_arguments(function: Any, names: list[str]) -> None:

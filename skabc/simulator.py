@@ -82,7 +82,7 @@ class Simulator:
     """A user's simulator, and the shape ``(n,)`` or ``(n, k)`` of the data that it models.
 
     With ``allow_missing``, a data set fails only if none of its values is finite. ``covariates``
-    go to the function as ``X``. `Simulation` passes what it returns through ``steps``.
+    go to the function as ``X``. `skabc.simulation` passes what it returns through ``steps``.
     """
 
     function: Callable[..., Any]
@@ -96,22 +96,36 @@ class Simulator:
         """The covariates as a keyword argument: a copy, since the function may change them."""
         return {} if self.covariates is None else {"X": self.covariates.copy()}
 
-    def __call__(self, parameters: Parameters, rng: np.random.Generator) -> list[Stack]:
-        """Simulate one data set for each row of ``parameters``, stacked by length."""
-        if is_vectorized(self.function):
-            return [self._call_once(parameters, rng)]
-        datasets = [self._call_row(arguments, rng) for arguments in each_row(parameters)]
-        return stack_by_length(range(len(datasets)), datasets)
+    @functools.cached_property
+    def vectorized(self) -> bool:
+        """Whether one call makes a whole batch."""
+        return is_vectorized(self.function)
 
-    def _call_row(self, arguments: dict[str, Any], rng: np.random.Generator) -> np.ndarray:
-        try:
-            output = self.function(**arguments, **self.given, size=self.shape[0], rng=rng)
-        except Exception as error:
-            _blame(error, arguments)
-            raise
-        # A copy, since the simulator may fill the same buffer again.
-        data = _as_floats(output).copy()
-        return data if data.shape == self.shape else self._reshape(data)
+    def __call__(
+        self, rows: np.ndarray, parameters: Parameters, rngs: Iterator[np.random.Generator]
+    ) -> list[Stack]:
+        """A data set for each row, stacked by length. Each call takes the next generator."""
+        if self.vectorized:
+            return [(rows, self._call_once(parameters, len(rows), next(rngs)))]
+        # Copies, since the simulator may fill the same buffer again.
+        usual, others = np.empty((len(rows), *self.shape)), {}
+        function, shape, regression = self.function, self.shape, self.covariates is not None
+        for index, (arguments, rng) in enumerate(zip(each_row(parameters), rngs, strict=False)):
+            try:
+                given = arguments | self.given if regression else arguments
+                data = function(**given, size=shape[0], rng=rng)
+            except Exception as error:
+                _blame(error, arguments)
+                raise
+            if type(data) is not np.ndarray or data.shape != shape or data.dtype.kind not in "fi":
+                data = self._reshape(_as_floats(data))
+                if data.shape != shape:
+                    others[index] = data.copy()
+                    continue
+            usual[index] = data
+        if not others:
+            return [(rows, usual)]
+        return stack_by_length(rows, (others.get(i, data) for i, data in enumerate(usual)))
 
     def _reshape(self, data: np.ndarray) -> np.ndarray:
         """Check the output of a plain simulator, which may have any number of rows."""
@@ -128,8 +142,9 @@ class Simulator:
             f"observation, like the data's {self.shape}. Use its size argument."
         )
 
-    def _call_once(self, parameters: Parameters, rng: np.random.Generator) -> Stack:
-        batch = len(next(iter(parameters.values())))
+    def _call_once(
+        self, parameters: Parameters, batch: int, rng: np.random.Generator
+    ) -> np.ndarray:
         try:
             output = self._call_batch(parameters, slice(0, batch), rng)
         except Exception as error:
@@ -142,7 +157,7 @@ class Simulator:
                 f"for size={expected[:2]} and parameters of shape ({batch}, 1). "
                 "Only a plain simulator may return samples of another length."
             )
-        return np.arange(batch), data.reshape(expected)
+        return data.reshape(expected)
 
     def _call_batch(self, parameters: Parameters, rows: slice, rng: np.random.Generator) -> Any:
         arguments = {name: values[rows, None].copy() for name, values in parameters.items()}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skabc.distances import CvM, Distance, Hellinger, Wasserstein, as_distance
-from skabc.estimators.base import SimulatingEstimator
+from skabc.estimators.simulating import SimulatingEstimator
 from skabc.prior import Prior
 from skabc.samplers import SAMPLERS, Particles
 from skabc.samplers.base import Measure
@@ -77,7 +77,7 @@ class BaseABC(SimulatingEstimator):
         particles = SAMPLERS[self.sampler](
             simulation.prior,
             measure,
-            n_simulations=simulation.remaining,
+            n_simulations=lambda: simulation.budget - n_before,
             rng=rng,
             start=start,
             n_particles=int(self.n_particles),
@@ -140,6 +140,9 @@ class DistanceABC(BaseABC):
     transformer : scikit-learn transformer, optional
         A step that observed and simulated data both pass, one data set at a time, such as
         `skabc.preprocessing.LagEmbedding`. It is fitted once, to the observed data.
+    checkpoint : str or path, optional
+        A file that keeps the simulations. After an interruption the same call resumes, and gives
+        the draws of an uninterrupted fit; with a larger ``n_simulations`` it goes on.
     n_jobs : int, optional
         Worker processes, through joblib; -1 for all cores. The draws do not depend on it.
     random_state : int or numpy.random.Generator, optional

@@ -5,8 +5,9 @@ import inspect
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,18 +17,15 @@ from sklearn.utils import RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skabc.covariates import JointRows, check_covariates, conditional_score
-from skabc.distances import Summaries, as_distance
-from skabc.matching import Rounding, Shortening
+from skabc.covariates import check_covariates, conditional_score
 from skabc.posterior import Posterior
 from skabc.prior import Prior
 from skabc.samplers import Particles
 from skabc.scoring import predictive_score
 from skabc.simulation import Simulation
-from skabc.simulator import Simulator, Step, takes_covariates
-from skabc.summaries import allows_missing
+from skabc.simulation.checkpoint import Checkpoint
+from skabc.simulator import Simulator, Step
 from skabc.table import Table
-from skabc.transformation import fit_transformer
 from skabc.validation import as_table, check_count, check_data, check_rng
 from skabc.weights import resample
 
@@ -66,8 +64,10 @@ class Estimator(BaseEstimator, ABC):
         compared, steps, prepared = self._prepare(observed, covariates)
         working = self._simulating(observed.shape, covariates, steps)
         cautions: list[str] = []
+        rng = check_rng(self.random_state)
+        with self._open_checkpoint(observed, covariates, prior, rng) as working._checkpoint:
+            results = prepared | working._fit(compared, prior, rng, cautions)
         # Results are set together at the end, so a fit that fails leaves the last one whole.
-        results = prepared | working._fit(compared, prior, check_rng(self.random_state), cautions)
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         self.__dict__.update(results, prior_=prior, observed_=observed, warnings_=cautions)
@@ -92,6 +92,16 @@ class Estimator(BaseEstimator, ABC):
     ) -> tuple[np.ndarray, list[Step], dict[str, Any]]:
         """The sample that `_fit` sees, the steps that made it, and their fitted attributes."""
         return observed, [], {}
+
+    def _open_checkpoint(
+        self,
+        observed: np.ndarray,
+        covariates: np.ndarray | None,
+        prior: Prior,
+        rng: np.random.Generator,
+    ) -> AbstractContextManager[Checkpoint | None]:
+        """The checkpoint of a fit to these data, if it has one."""
+        return nullcontext()
 
     def _simulating(
         self, shape: tuple[int, ...], covariates: np.ndarray | None, steps: Sequence[Step] = ()
@@ -151,7 +161,13 @@ class Estimator(BaseEstimator, ABC):
         setting = getattr(self, "_setting", {"shape": observed.shape})
         simulator = Simulator(self.simulator, allow_missing=self._allows_missing(), **setting)
         return Simulation(
-            simulator, prior, rng, budget=budget, n_jobs=self.n_jobs, verbose=self.verbose
+            simulator,
+            prior,
+            rng,
+            budget=budget,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+            checkpoint=getattr(self, "_checkpoint", None),
         )
 
     def _posterior_results(
@@ -271,71 +287,3 @@ class Estimator(BaseEstimator, ABC):
             return self._predictive_mean(X, lambda datasets: conditional_score(datasets, held_out))
         validate_data(self, as_table(data, held_out), skip_check_array=True, reset=False)
         return predictive_score(self.sample, len(self.observed_), held_out)
-
-
-@dataclass(repr=False, eq=False, kw_only=True)
-class SimulatingEstimator(Estimator):
-    """The base of estimators that fit by simulation."""
-
-    n_simulations: int = 500_000
-    transformer: Any = None
-
-    # Data rounded more finely than this, in robust sds, are compared with unrounded simulations.
-    _FINEST_ROUNDING: ClassVar[float] = 0.3
-    # Whether simulations must have about the length of the data.
-    _MATCHES_LENGTH: ClassVar[bool] = False
-
-    def _takes_covariates(self) -> bool:
-        return takes_covariates(self.simulator)
-
-    def _given_distance(self) -> Any:
-        """The ``distance`` argument as an object, if there is one and it is not a name."""
-        distance = getattr(self, "distance", None)
-        return None if distance is None or isinstance(distance, str) else as_distance(distance)
-
-    def _allows_missing(self) -> bool:
-        distance = self._given_distance()
-        return isinstance(distance, Summaries) and allows_missing(distance.summary)
-
-    def _compares_rows(self) -> bool:
-        """Whether the fit ignores the order of rows, so that each must carry its covariates."""
-        return getattr(self._given_distance(), "is_whole_sample", True)
-
-    def _prepare(
-        self, observed: np.ndarray, covariates: np.ndarray | None
-    ) -> tuple[np.ndarray, list[Step], dict[str, Any]]:
-        steps: list[Step] = []
-        results = {}
-        if self._compares_rows() and (rounding := Rounding.fit(observed, self._FINEST_ROUNDING)):
-            steps.append(rounding)
-            observed = self._apply(steps, observed)
-        if self.transformer is not None:
-            results["transformer_"], fitted = fit_transformer(self.transformer, observed)
-            observed = self._apply(fitted, observed)
-            steps += fitted
-        if covariates is not None and self._compares_rows():
-            steps.append(JointRows.fit(observed, covariates))
-            observed = self._apply(steps[-1:], observed)
-        if self._MATCHES_LENGTH and self._compares_rows():
-            steps.append(Shortening(len(observed)))
-        return observed, steps, results
-
-    @np.errstate(all="ignore")
-    def _apply(self, steps: list[Step], observed: np.ndarray) -> np.ndarray:
-        for step in steps:
-            [(_, [transformed])] = step(np.zeros(1, int), observed[None])
-            try:
-                observed = self._check_data(transformed)
-            except ValueError as error:
-                raise ValueError(f"After the transformer: {error}") from None
-        return observed
-
-    def _notes(self) -> list[str]:
-        spent = f"{self.n_simulations_:,} simulations, of which {self.n_failed_:,} failed."
-        return [spent, *super()._notes()]
-
-    def _budget(self) -> int:
-        return check_count(self.n_simulations, "n_simulations", 10)
-
-    def _simulation_results(self, simulation: Simulation) -> dict[str, Any]:
-        return {"n_simulations_": simulation.n_spent, "n_failed_": simulation.n_failed}

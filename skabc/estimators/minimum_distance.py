@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from skabc.distances import Distance, Summaries, as_distance
-from skabc.estimators.base import SimulatingEstimator
+from skabc.estimators.simulating import SimulatingEstimator
 from skabc.minimum_distance.polish import Draws, Minimum, polish
 from skabc.minimum_distance.regression import Quadratic, n_terms, simulate_design
 from skabc.minimum_distance.resampling import block_sample, default_block_length, hac_covariance

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skabc.estimators.base import SimulatingEstimator
+from skabc.estimators.simulating import SimulatingEstimator
 from skabc.simulation import Pilot
 from skabc.summaries import JointSummary, allows_missing, as_summary
 

@@ -49,7 +49,7 @@ class SyntheticLikelihood(SummaryEstimator):
 
     Parameters
     ----------
-    simulator, prior, n_jobs, random_state, verbose
+    simulator, prior, transformer, checkpoint, n_jobs, random_state, verbose
         As for `DistanceABC`.
     summary : callable, Summary or list of these, optional
         By default the data themselves; see `skabc.summaries`.
@@ -120,15 +120,15 @@ class SyntheticLikelihood(SummaryEstimator):
             )
             population, noise = self._warm_up(prior, likelihood, f, wanted, rng)
             likelihood.density = self.likelihood
-            run, limit = importance_chains, likelihood.limit()
             if noise > _HOPELESS_NOISE:
                 # One lucky estimate would take all the weight; separate chains keep one each.
                 population = tempering.refresh(population, likelihood)
-                run, limit = (
-                    tempering.sample,
-                    min(limit, likelihood.n_spent + _HOPELESS_EVALUATIONS),
+                limit = min(likelihood.limit(), likelihood.n_spent + _HOPELESS_EVALUATIONS)
+                particles = tempering.sample(prior, likelihood, population, wanted, limit, rng)
+            else:
+                particles = importance_chains(
+                    prior, likelihood, population, wanted, likelihood.limit, rng
                 )
-            particles = run(prior, likelihood, population, wanted, limit, rng)
         results, m = self._posterior_results(particles, prior, rng), likelihood.n_replicates
         table = checks.mismatch_table(particles.outputs, summary, m)
         misfit = None if self.robust else checks.misfit(particles.outputs, table, m, shrunk)

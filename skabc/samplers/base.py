@@ -14,6 +14,13 @@ from skabc.weights import effective_size
 # Simulates once at each of (n, d) points. Returns distances (n,), or (n, 1 + f) with further
 # columns to carry along; NaN marks a failed simulation.
 Measure = Callable[[np.ndarray], np.ndarray]
+# A count or, if it may rise during a run as it does when a checkpoint is continued, its source.
+Budget = int | Callable[[], int]
+
+
+def current(budget: Budget) -> int:
+    """The budget as it stands now."""
+    return budget() if callable(budget) else budget
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,7 @@ class Sampler(Protocol):
         prior: Prior,
         measure: Measure,
         *,
-        n_simulations: int,
+        n_simulations: Budget,
         n_particles: int,
         tolerance: float | None,
         rng: np.random.Generator,

@@ -14,7 +14,7 @@ import numpy as np
 
 from skabc.prior import Prior
 from skabc.samplers import tempering
-from skabc.samplers.base import Particles
+from skabc.samplers.base import Budget, Particles, current
 from skabc.samplers.metropolis import MAX_DRAWS, States
 from skabc.samplers.mixture import Mixture
 from skabc.weights import effective_size, normalise, resample
@@ -30,7 +30,7 @@ def importance_chains(
     likelihood: tempering.Counted,
     population: tempering.Population,
     ess: int,
-    n_evaluations: int,
+    n_evaluations: Budget,
     rng: np.random.Generator,
 ) -> Particles:
     """Like `tempering.sample`. A draw's weight is taken against all the legs' proposals."""
@@ -38,7 +38,7 @@ def importance_chains(
     legs: list[States] = []
     proposals: list[tuple[float, Mixture]] = []
     while True:  # Each leg spends some of the budget.
-        leg = min(leg, n_evaluations - likelihood.n_spent)
+        leg = min(leg, current(n_evaluations) - likelihood.n_spent)
         points, n_drawn = prior.draw_inside(leg, rng, proposal.draw)
         proposals.append((n_drawn, proposal))
         legs.append(tempering.possible(points, likelihood))
@@ -55,6 +55,6 @@ def importance_chains(
         # Kish's size as well, since a heavy draw near the mean does not show in the chains'.
         reached = min(particles.ess, size)
         leg = tempering.next_leg(points[rows], reached, ess, likelihood.n_spent - n_before)
-        if not leg or likelihood.n_spent >= n_evaluations:
+        if not leg or likelihood.n_spent >= current(n_evaluations):
             return particles
         proposal = tempering.fit_proposal(points, weights, proposal, rng)

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skabc.samplers.base import Budget, current
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.pool import TIE, Fold, Pool, choose_level
 from skabc.weights import normalise
@@ -58,7 +59,7 @@ class _Forecast(NamedTuple):
 class Leaning:
     """Proposes, from the other fold's draws, for a run with this budget and target."""
 
-    def __init__(self, n_simulations: int, n_particles: int, rng: np.random.Generator) -> None:
+    def __init__(self, n_simulations: Budget, n_particles: int, rng: np.random.Generator) -> None:
         self.n_simulations, self.n_particles, self.rng = n_simulations, n_particles, rng
         self.aim = 0.0  # the final tolerance, as last forecast
 
@@ -71,7 +72,7 @@ class Leaning:
         mixture = _fit_components(fold, n_closest, n_weighted, progress, self.rng)
         optimised = np.interp(progress, (0, _OPTIMISED_FROM), (0, _OPTIMISED))
         # Each fold has half of the budget, and owes half of the effective size.
-        n_left = (self.n_simulations - pool.n_spent) / 2
+        n_left = (current(self.n_simulations) - pool.n_spent) / 2
         target = _FORECAST_MARGIN * self.n_particles / 2
         forecast = _best_forecast(fold, mixture, n_closest, n_left, target, optimised)
         self.aim = fold.distances[forecast.n_draws - 1]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skabc.prior import Prior
-from skabc.samplers.base import Measure, Particles
+from skabc.samplers.base import Budget, Measure, Particles, current
 from skabc.samplers.metropolis import States, run_chains
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.pool import TIE
@@ -21,7 +21,7 @@ def mcmc(
     prior: Prior,
     measure: Measure,
     *,
-    n_simulations: int,
+    n_simulations: Budget,
     n_particles: int,
     tolerance: float | None,
     rng: np.random.Generator,
@@ -36,15 +36,15 @@ def mcmc(
     ----------
     Marjoram, Molitor, Plagnol and Tavaré (2003), PNAS 100, 15324-15328.
     """
-    if n_simulations < _MIN_SIMULATIONS:
+    if (budget := current(n_simulations)) < _MIN_SIMULATIONS:
         raise ValueError(
             f"sampler='mcmc' needs n_simulations of at least {_MIN_SIMULATIONS}; "
-            f"got {n_simulations}. Raise it, or use sampler='smc'."
+            f"got {budget}. Raise it, or use sampler='smc'."
         )
     warm = smc(
         prior,
         measure,
-        n_simulations=int(_WARM_UP * n_simulations),
+        n_simulations=int(_WARM_UP * budget),
         n_particles=n_particles,
         tolerance=tolerance,
         rng=rng,
@@ -55,7 +55,10 @@ def mcmc(
         return warm
     reached = tolerance is not None and (warm.outputs[:, 0] <= tolerance * TIE).sum() >= _N_CHAINS
     threshold = tolerance if tolerance is not None and reached else warm.tolerance
-    n_spent = int(warm.history[-1]["n_simulations"])
+    n_spent = n_warm = int(warm.history[-1]["n_simulations"])
+    # A warm-up that stopped early shows how few simulations the chains need.
+    early = n_warm < int(_WARM_UP * budget)
+    needed = max(round(n_warm / _WARM_UP), _MIN_SIMULATIONS) if early else np.inf
 
     def with_log_indicator(outputs: np.ndarray) -> np.ndarray:
         return np.column_stack([np.where(outputs[:, 0] <= threshold * TIE, 0, -np.inf), outputs])
@@ -71,8 +74,7 @@ def mcmc(
         likelihood,
         States(warm.points[starts], with_log_indicator(warm.outputs[starts])),
         fit_mixture(warm.points, warm.weights, rng).widened(2).defensive(),
-        # A warm-up that stopped early shows how few simulations the chains need.
-        min(n_simulations - n_spent, max(round(n_spent / _WARM_UP), _MIN_SIMULATIONS)),
+        lambda: int(min(current(n_simulations) - n_warm, needed)),
         rng,
     )
     return Particles.from_chains(

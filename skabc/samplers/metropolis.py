@@ -1,11 +1,13 @@
 """Metropolis-Hastings on many chains at once, with the likelihood evaluated in batches."""
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from skabc.prior import Prior
+from skabc.samplers.base import Budget, current
 from skabc.samplers.mixture import Mixture
 
 # Maps (n, d) points to (n, 1 + f): a log-likelihood, which may be a noisy estimate, and further
@@ -35,7 +37,7 @@ def run_chains(
     likelihood: Likelihood,
     start: States,
     proposal: Mixture,
-    n_evaluations: int,
+    n_evaluations: Budget,
     rng: np.random.Generator,
     n_independent: int = _INDEPENDENT_STEPS,
 ) -> States:
@@ -66,16 +68,17 @@ def run_chains(
         return rows.reshape(-1, n_chains, state.shape[1]), len(inside)
 
     state = table(*start)
-    visited, n_steps, thinning, left = [state], 0, 1, n_evaluations
-    for sweep in range(2 * _MAX_PROPOSALS * n_evaluations // (n_chains * n_independent)):
-        if left < n_chains:
+    visited, n_steps, thinning, n_spent = [state], 0, 1, 0
+    for sweep in itertools.count():
+        left = (budget := current(n_evaluations)) - n_spent
+        if left < n_chains or sweep >= 2 * _MAX_PROPOSALS * budget // (n_chains * n_independent):
             break
         if independent := sweep % 2 == 0:
             points = proposal.draw(min(n_independent, left // n_chains) * n_chains, rng)
         else:
             points = state[:, 2 : 2 + dim] + walk.draw(n_chains, rng)
         candidates, cost = evaluate(points)
-        left -= cost
+        n_spent += cost
         column = int(independent)
         scores = candidates[:, :, column] + rng.standard_exponential(candidates.shape[:2])
         for candidate, score in zip(candidates, scores, strict=True):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skabc.prior import Prior
-from skabc.samplers.base import Measure, Particles
+from skabc.samplers.base import Budget, Measure, Particles
 from skabc.samplers.mixture import Mixture
 from skabc.samplers.pool import Pool
 from skabc.samplers.rounds import run_rounds
@@ -13,7 +13,7 @@ def rejection(
     prior: Prior,
     measure: Measure,
     *,
-    n_simulations: int,
+    n_simulations: Budget,
     n_particles: int,
     tolerance: float | None,
     rng: np.random.Generator,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skabc.samplers.base import Particles
+from skabc.samplers.base import Budget, Particles, current
 from skabc.samplers.mixture import Mixture
 from skabc.samplers.pool import TIE, Pool
 
@@ -28,12 +28,12 @@ class TiedDistancesError(ValueError):
 
 
 def run_rounds(
-    pool: Pool, propose: Propose, n_simulations: int, n_particles: int, rng: np.random.Generator
+    pool: Pool, propose: Propose, budget: Budget, n_particles: int, rng: np.random.Generator
 ) -> Particles:
     """Add rounds to a pool until the budget is spent or its floor is reached."""
-    size = np.clip(_FIRST_SHARE * n_simulations, _SMALLEST_ROUND, _FIRST_ROUND)
+    size = np.clip(_FIRST_SHARE * current(budget), _SMALLEST_ROUND, _FIRST_ROUND)
     needed = np.inf
-    while pool.n_spent < n_simulations and needed > 0:
+    while pool.n_spent < (n_simulations := current(budget)) and needed > 0:
         left = n_simulations - pool.n_spent
         this_size = int(min(left if left < 1.3 * size else size, max(needed, _SMALLEST_ROUND)))
         proposal = propose(pool, pool.n_spent / n_simulations)

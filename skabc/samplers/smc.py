@@ -12,7 +12,7 @@ import functools
 import numpy as np
 
 from skabc.prior import Prior
-from skabc.samplers.base import Measure, Particles
+from skabc.samplers.base import Budget, Measure, Particles
 from skabc.samplers.leaning import Leaning
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.pool import TIE, Fold, Pool
@@ -34,7 +34,7 @@ def smc(
     prior: Prior,
     measure: Measure,
     *,
-    n_simulations: int,
+    n_simulations: Budget,
     n_particles: int,
     tolerance: float | None,
     rng: np.random.Generator,

@@ -61,30 +61,31 @@ class SimulatedLikelihood(Counted):
         f, m = len(self._summary.names), self.n_replicates
         # A robust form holds several matrices for each point.
         step = max(_MAX_NUMBERS // (f * max(m, 8 * f if self._form else f)), 1)
-        parts = []
-        for start in range(0, len(points), step):
-            repeated = points[start : start + step].repeat(m, axis=0)
-            replicates = self.simulation.run(repeated, self._summary, (f,))
-            replicates -= self._summary.observed
-            parts.append(self._without_failures(replicates.reshape(-1, m, f)))
+        parts = [
+            self.simulation.run_replicated(
+                points[start : start + step], self._summary, (m, f), self._reduce
+            )
+            for start in range(0, len(points), step)
+        ]
         return np.concatenate(parts)
 
-    def _without_failures(self, replicates: np.ndarray) -> np.ndarray:
+    def _reduce(self, replicates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        replicates -= self._summary.observed
         batch, m, f = replicates.shape
         kept = ~np.isnan(replicates[:, :, 0])
         if kept.all():
-            return self._estimate(replicates)
+            return self._estimate(replicates, rng)
         rows, counts = np.full((batch, 2 + (2 * f if self._form else f)), np.nan), kept.sum(axis=1)
         for count in np.unique(counts[counts >= fewest_replicates(f, self._shrinkage)]):
             group = counts == count
-            rows[group] = self._estimate(replicates[group][kept[group]].reshape(-1, count, f))
+            rows[group] = self._estimate(replicates[group][kept[group]].reshape(-1, count, f), rng)
             rows[group, 0] += np.log(count / m)
         return rows
 
     @np.errstate(all="ignore")  # A constant or overflowing summary gives NaN, which rejects.
-    def _estimate(self, replicates: np.ndarray) -> np.ndarray:
+    def _estimate(self, replicates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if self._form is None:
             density: Callable[..., Any] = DENSITIES[self.density]
             return np.column_stack(density(replicates, self._shrinkage))
-        estimate, gammas = robust(replicates, self._shrinkage, self._form, self._rng)
+        estimate, gammas = robust(replicates, self._shrinkage, self._form, rng)
         return np.column_stack([*estimate, gammas])

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.utils.estimator_checks import check_estimator
 
 import skabc
-from skabc.estimators.base import SimulatingEstimator
+from skabc.estimators.simulating import SimulatingEstimator
 
 # The checks' data lie near 0 or near 100.
 PRIOR = {"mu": stats.Mixture([stats.Normal(mu=0.0, sigma=3.0), stats.Normal(mu=100.0, sigma=3.0)])}

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import skabc
-from skabc import simulation
+from skabc.simulation import progress, request, workers
 from skabc.simulator import is_vectorized
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -73,7 +73,9 @@ def test_workers_give_the_same_draws(mark, monkeypatch, tmp_path):
 
     y = np.tile(Y, 50)
     serial = fit(mark(uneven), y=y, n_simulations=600)
-    monkeypatch.setattr(simulation, "PARALLEL_SECONDS", 1e-4)
+    monkeypatch.setattr(workers, "TASK_SECONDS", 1e-4)
+    monkeypatch.setattr(request, "TASK_SECONDS", 1e-3)
+    monkeypatch.setattr(workers, "_LEAST_SECONDS", 0)
     parallel = fit(mark(uneven), y=y, n_simulations=600, n_jobs=2)
     assert len(list(tmp_path.iterdir())) > 1
     np.testing.assert_array_equal(serial.posterior_.samples, parallel.posterior_.samples)
@@ -167,6 +169,6 @@ def test_progress_shows_only_when_asked_or_slow(capsys, monkeypatch):
     assert capsys.readouterr().err == ""
     fit(decorated, verbose=True)
     assert "2000/2000" in capsys.readouterr().err
-    monkeypatch.setattr(simulation, "_PROGRESS_DELAY", 0.01)
+    monkeypatch.setattr(progress, "_DELAY", 0.01)
     fit(lambda mu, size, rng: time.sleep(1e-3) or rng.random(size), n_simulations=300)
     assert "<00:00" in capsys.readouterr().err

@@ -1,0 +1,124 @@
+"""Cutting a request for simulations into fixed batches, and into tasks that suit their pace."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from skabc.simulation.seeds import draw_seeds
+from skabc.simulation.tasks import Outcome, Task
+from skabc.simulation.workers import TASK_SECONDS
+from skabc.simulator import Parameters, Simulator
+
+# Numbers in a batch: its few temporary arrays should fit a core's cache.
+_BATCH_NUMBERS = 32_768
+# A request has a multiple of this many batches, to share out evenly.
+_SHARES = 8
+# The fewest data sets worth a call of a vectorised simulator, and of a statistic.
+_LEAST_VECTORIZED, _LEAST_PLAIN = 32, 4
+# Numbers in the outcome of a task, beyond which it is cut short.
+_TASK_NUMBERS = 64 * _BATCH_NUMBERS
+
+
+@dataclass
+class Pace:
+    """Seconds for one simulation in the latest task, and for all tasks so far."""
+
+    simulator: float = 0.0
+    statistic: float = 0.0
+    spent: float = 0.0
+
+    @property
+    def each(self) -> float:
+        return self.simulator + self.statistic
+
+    def update(self, outcome: Outcome) -> None:
+        size = outcome.stop - outcome.start
+        self.spent += outcome.seconds
+        self.simulator = outcome.simulator_seconds / size
+        if not outcome.partial:
+            self.statistic = outcome.seconds / size - self.simulator
+
+
+class Request:
+    """One simulation for each row of ``parameters``.
+
+    Batches and seeds depend on the request alone. Tasks depend on time and on the number of
+    workers, but the results do not depend on the tasks.
+    """
+
+    def __init__(
+        self, simulator: Simulator, parameters: Parameters, n_pooled: int, rng: np.random.Generator
+    ) -> None:
+        self.parameters, self.n_pooled = parameters, n_pooled
+        self.size = len(next(iter(parameters.values())))
+        numbers = math.prod(simulator.shape)
+        most = max(_BATCH_NUMBERS // numbers, 1)
+        even = math.ceil(self.size / _SHARES / max(math.ceil(self.size / _SHARES / most), 1))
+        size = min(max(even, _LEAST_VECTORIZED if simulator.vectorized else _LEAST_PLAIN), most)
+        self.batch_size = math.ceil(size / n_pooled) * n_pooled
+        # Rows for each call of the simulator.
+        self.call_size = self.batch_size if simulator.vectorized else 1
+        self._longest = _TASK_NUMBERS // numbers
+        self._seeds = draw_seeds(math.ceil(self.size / self.call_size), rng)
+        self._parts: dict[int, list[Outcome]] = {}
+        self._gaps = [(0, self.size)] if self.size else []
+
+    def task(self, start: int, stop: int, partial: bool) -> Task:
+        """The task for these rows."""
+        parameters = {name: values[start:stop] for name, values in self.parameters.items()}
+        seeds = self._seeds[start // self.call_size : math.ceil(stop / self.call_size)]
+        return Task(start, stop, parameters, seeds, self.batch_size, self.n_pooled, partial)
+
+    def skip(self, done: list[Outcome]) -> None:
+        """Leave out the rows of outcomes, in order, from the tasks."""
+        starts, stops = [0, *(o.stop for o in done)], [*(o.start for o in done), self.size]
+        self._gaps = [gap for gap in zip(starts, stops, strict=True) if gap[0] < gap[1]]
+
+    @property
+    def n_left(self) -> int:
+        """Rows that are in no task yet."""
+        return sum(stop - start for start, stop in self._gaps)
+
+    def take(self, size: float, divisible: bool) -> Task:
+        """The next task, of about ``size`` rows; less than a batch only if ``divisible``."""
+        start, end = self._gaps[0]
+        batch_start, batch_end = self._batch(start)
+        size = max(int(min(size, self._longest)), 1)
+        if start > batch_start or end < batch_end or (divisible and self.call_size == 1):
+            stop = min(start + size, batch_end, end)
+        else:
+            stop = min(start + max(round(size / self.batch_size), 1) * self.batch_size, end)
+            stop = stop if stop == self.size else self._batch(stop)[0]
+        self._gaps[:1] = [(stop, end)] if stop < end else []
+        return self.task(start, stop, partial=start > batch_start or stop < batch_end)
+
+    def next_task(self, pace: Pace, n_workers: int) -> Task:
+        """The next task, of a size that suits the pace."""
+        size = TASK_SECONDS / (pace.each + 1e-9)
+        if n_workers > 1:  # Shorter toward the end, so that the workers finish together.
+            size = min(size, max(self.n_left / (2 * n_workers), size / 4))
+        return self.take(size, divisible=size < self.batch_size and pace.simulator > pace.statistic)
+
+    def tasks(self, pace: Pace, n_workers: int) -> Iterator[Task]:
+        """The remaining tasks, each cut when it is asked for, at the pace as it then is."""
+        while self._gaps:
+            yield self.next_task(pace, n_workers)
+
+    def assemble(
+        self, outcome: Outcome, finish: Callable[[list[Outcome], int], Outcome]
+    ) -> Outcome | None:
+        """The outcome itself or, for a partial one, that of the batch that it completes."""
+        if not outcome.partial:
+            return outcome
+        start, stop = self._batch(outcome.start)
+        parts = self._parts.setdefault(start, [])
+        parts.append(outcome)
+        if sum(part.stop - part.start for part in parts) < stop - start:
+            return None
+        return finish(self._parts.pop(start), self.n_pooled)
+
+    def _batch(self, row: int) -> tuple[int, int]:
+        start = row - row % self.batch_size
+        return start, min(start + self.batch_size, self.size)

@@ -1,0 +1,241 @@
+import multiprocessing
+import os
+import resource
+import signal
+import sqlite3
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.base import clone
+from sklearn.preprocessing import FunctionTransformer
+
+import skabc
+from skabc.simulation import request
+from skabc.summaries import Moments
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+    pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning"),
+]
+
+Y = np.random.default_rng(0).normal(1, 2, 30)
+PRIOR = {"mu": stats.norm(0, 5), "sigma": stats.uniform(0, 5)}
+
+
+class Counting:
+    """A normal model that fails in a corner, counts its data sets, and can be interrupted."""
+
+    def __init__(self, is_vectorized=True):
+        self.is_vectorized, self.count, self.limit = is_vectorized, 0, np.inf
+
+    def __deepcopy__(self, memo):
+        return self
+
+    def __call__(self, mu, sigma, size, rng):
+        if self.count >= self.limit:
+            raise KeyboardInterrupt
+        self.count += np.size(mu)
+        return np.where(mu > -4, rng.normal(mu, sigma, size), np.nan)
+
+
+def ragged(mu, sigma, size, rng):
+    return rng.normal(mu, sigma, rng.integers(4) * size // 2)
+
+
+def draws(estimator):
+    posterior = getattr(estimator, "posterior_", None)
+    return estimator.params_.to_numpy() if posterior is None else posterior.samples
+
+
+def plain(simulator=None, prior=PRIOR, **options):
+    options = {"n_simulations": 3000, "n_particles": 100, "random_state": 0} | options
+    return skabc.WassersteinABC(simulator or Counting(), prior, **options)
+
+
+SMALL = {"n_simulations": 20_000, "n_particles": 100}
+ESTIMATORS = [
+    (skabc.HellingerABC, SMALL),
+    (skabc.CvMABC, SMALL | {"sampler": "mcmc"}),
+    (skabc.WassersteinABC, SMALL | {"sampler": "rejection"}),
+    (skabc.SummaryABC, SMALL | {"summary": Moments(2), "adjust": "linear"}),
+    (skabc.CalibratedABC, SMALL),
+    (skabc.MDEstimator, {"n_simulations": 20_000}),
+    (skabc.SyntheticLikelihood, {"summary": Moments(2), "n_particles": 50, "robust": "mean"}),
+]
+
+
+@pytest.mark.parametrize(("kind", "options"), ESTIMATORS)
+def test_an_interrupted_fit_resumes_with_the_same_draws(kind, options, tmp_path, monkeypatch):
+    monkeypatch.setattr(request, "TASK_SECONDS", 1e-9)  # A task is then one batch.
+    model = Counting()
+    straight = kind(model, PRIOR, random_state=0, **options).fit(Y)
+    resumed = clone(straight).set_params(checkpoint=tmp_path / "new" / "fit")
+    total, model.count = model.count, 0
+    for share in (0.02, 0.3, 0.8):
+        model.limit = share * total
+        with pytest.raises(KeyboardInterrupt):
+            resumed.fit(Y)
+    model.limit = np.inf
+    np.testing.assert_array_equal(draws(resumed.fit(Y)), draws(straight))
+    assert (resumed.n_simulations_, resumed.n_failed_) == (total, straight.n_failed_)
+    # Each resumption repeats a batch or two at each end, to test the simulator.
+    assert total <= model.count <= total + 3 * 2 * 1100
+    model.count = 0
+    np.testing.assert_array_equal(draws(resumed.fit(Y)), draws(straight))
+    resumed.sample(3)
+    assert model.count <= 2 * 1100
+
+
+@pytest.mark.parametrize("sampler", ["smc", "rejection", "mcmc"])
+def test_a_larger_budget_goes_on(sampler, tmp_path):
+    model = Counting(is_vectorized=False)
+    estimator = plain(model, sampler=sampler, checkpoint=tmp_path / "fit").fit(Y)
+    before, model.count = (estimator.tolerance_, estimator.posterior_.ess), 0
+    estimator.set_params(n_simulations=9000).fit(Y)
+    assert 8900 < estimator.n_simulations_ <= 9000
+    assert 5900 < model.count < 6000 + 200
+    assert estimator.tolerance_ < before[0] or estimator.posterior_.ess > 1.5 * before[1]
+    np.testing.assert_array_equal(draws(clone(estimator).fit(Y)), draws(estimator))
+
+
+def test_a_larger_budget_lengthens_synthetic_likelihood_in_a_small_file(tmp_path):
+    model, path = Counting(), tmp_path / "fit"
+    estimator = skabc.SyntheticLikelihood(
+        model, PRIOR, summary=Moments(2), n_simulations=60_000, n_particles=4000, checkpoint=path
+    )
+    ess, model.count = estimator.fit(Y).posterior_.ess, 0
+    assert estimator.set_params(n_simulations=200_000).fit(Y).posterior_.ess > 2 * ess
+    assert model.count < 145_000
+    assert path.stat().st_size < 8 * 2 * 200_000
+
+
+@pytest.mark.parametrize("random_state", [None, np.random.default_rng(3)])
+def test_a_fit_without_an_integer_seed_resumes_too(random_state, tmp_path):
+    estimator = plain(random_state=random_state, checkpoint=tmp_path / "fit")
+    np.testing.assert_array_equal(draws(estimator.fit(Y)), draws(estimator.fit(Y)))
+
+
+def near_the_posterior_only(mu, sigma, size, rng):
+    return Counting()(mu, sigma * np.where((abs(mu - 1) < 0.7) & (sigma < 2), 1.05, 1), size, rng)
+
+
+@pytest.mark.parametrize(
+    ("changes", "data", "reason"),
+    [
+        ({}, Y + 1e-9, "other data"),
+        ({"p": 2}, Y, r"other settings \(p\): 1.0 then, 2.0 now"),
+        ({"random_state": 1}, Y, "other random_state"),
+        ({"transformer": FunctionTransformer(np.tanh)}, Y, r"other settings \(transformer\)"),
+        ({"n_simulations": 2000}, Y, "n_simulations of at least 3,000"),
+        ({"prior": PRIOR | {"sigma": 2}}, Y, "other parameters"),
+        ({"prior": PRIOR | {"mu": stats.norm(0, 6)}}, Y, "The prior"),
+        ({"simulator": skabc.vectorized(near_the_posterior_only)}, Y, "simulator behaviour"),
+    ],
+)
+def test_another_fit_is_refused_and_the_file_is_untouched(changes, data, reason, tmp_path):
+    path = tmp_path / "fit"
+    estimator = plain(checkpoint=path).fit(Y)
+    content = path.read_bytes()
+    with pytest.raises(ValueError, match=reason):
+        estimator.set_params(**changes).fit(data)
+    assert path.read_bytes() == content
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_other_files_are_refused_and_untouched(tmp_path):
+    text, other, later, short = (tmp_path / name for name in ("text", "other", "later", "short"))
+    text.write_text("y\n1\n2\n" * 100)
+    plain(checkpoint=later).fit(Y)
+    short.write_bytes(later.read_bytes()[:20_000])
+    for path, statement in [(other, "CREATE TABLE t (x)"), (later, "PRAGMA user_version = 2")]:
+        with closing(sqlite3.connect(path)) as file:
+            file.execute(statement)
+    reasons = {text: "not a check", other: "not a check", later: "version 2", short: "damaged"}
+    for path, reason in reasons.items():
+        content = path.read_bytes()
+        with pytest.raises(ValueError, match=reason):
+            plain(checkpoint=path).fit(Y)
+        assert path.read_bytes() == content
+    with pytest.raises(ValueError, match="must name a file"):
+        plain(checkpoint=tmp_path).fit(Y)
+
+
+def test_a_file_serves_one_fit_at_a_time(tmp_path):
+    def nested(mu, sigma, size, rng):
+        plain(checkpoint=tmp_path / "fit").fit(Y)
+
+    with pytest.raises(ValueError, match="in use by another fit"):
+        plain(nested, checkpoint=tmp_path / "fit").fit(Y)
+
+
+def test_a_mistake_in_the_call_does_not_claim_the_file(tmp_path):
+    estimator = plain(checkpoint=tmp_path / "fit")
+    with pytest.raises(ValueError, match="sampler"):
+        clone(estimator).set_params(sampler="scm").fit(Y)
+    with pytest.raises(ValueError, match="global generator"):
+        plain(
+            lambda mu, sigma, size, rng: stats.norm.rvs(size=size), checkpoint=tmp_path / "fit"
+        ).fit(Y)
+    np.testing.assert_array_equal(draws(estimator.fit(Y)), draws(plain().fit(Y)))
+
+
+def in_a_child(function):
+    child = multiprocessing.get_context("fork").Process(target=function)
+    child.start()
+    return child
+
+
+def test_a_full_disk_loses_nothing_that_was_stored(tmp_path):
+    model, path = Counting(), tmp_path / "fit"
+    plain(model, n_simulations=20_000, checkpoint=path).fit(Y)
+    estimator = plain(model, n_simulations=200_000, checkpoint=path)
+    (tmp_path / "copy").write_bytes(path.read_bytes())
+
+    def run_out_of_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
+        with pytest.raises(OSError, match="make room"):
+            estimator.fit(Y)
+
+    child = in_a_child(run_out_of_room)
+    child.join()
+    assert child.exitcode == 0
+    model.count = 0
+    resumed = draws(estimator.fit(Y))
+    assert model.count < 183_000
+    np.testing.assert_array_equal(
+        resumed, draws(estimator.set_params(checkpoint=tmp_path / "copy").fit(Y))
+    )
+
+
+def test_twenty_kills_lose_only_the_work_in_flight(tmp_path, monkeypatch):
+    """The simulator is slow enough for its batches to be stored in parts."""
+    log, delay, budget = tmp_path / "calls", 0.004, 1500
+    log.touch()
+    monkeypatch.setattr("skabc.simulation.run._N_REPEATED", 2)
+    monkeypatch.setattr(request, "TASK_SECONDS", 0.02)
+    monkeypatch.setattr("skabc.simulation.checkpoint.TASK_SECONDS", 0.02)
+
+    def slow(mu, sigma, size, rng):
+        time.sleep(delay)
+        with log.open("a") as file:
+            file.write(".")
+        return ragged(mu, sigma, size, rng)
+
+    estimator = plain(slow, n_simulations=budget, checkpoint=tmp_path / "fit", verbose=False)
+    for calls in np.random.default_rng(0).integers(1, 100, 20):
+        until = log.stat().st_size + calls
+        child = in_a_child(lambda: estimator.fit(Y))
+        while log.stat().st_size < until and child.is_alive():
+            time.sleep(0.003)
+        os.kill(child.pid, signal.SIGKILL)
+        child.join()
+        assert child.exitcode == -signal.SIGKILL
+    delay = 0
+    straight = plain(ragged, n_simulations=budget).fit(Y)
+    np.testing.assert_array_equal(draws(estimator.fit(Y)), draws(straight))
+    assert estimator.n_failed_ == straight.n_failed_
+    # For each kill: a task of 5, under 3 that awaited a commit, and 4 that test the simulator.
+    assert log.stat().st_size <= budget + 20 * (5 + 3 + 4)
