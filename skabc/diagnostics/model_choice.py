@@ -22,7 +22,7 @@ from skabc.distances import Summaries, as_distance
 from skabc.estimators.abc import DistanceABC
 from skabc.simulation import progress_bar
 from skabc.table import Table
-from skabc.validation import check_count, check_number, check_option, check_rng
+from skabc.validation import check_count, check_number, check_rng
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -137,7 +137,6 @@ def compare_models(
     budget = check_count(n_simulations, "n_simulations", _MIN_SIMULATIONS)
     n_particles, rng = check_count(n_particles, "n_particles", 2), check_rng(random_state)
     floor = 0.0 if tolerance is None else check_number(tolerance, "tolerance", 0)
-    check_option(verbose, "verbose", ("auto", True, False))
     if distance is not None and summary is not None:
         raise ValueError("Both distance and summary were given. Pass one of them.")
     if distance is None:

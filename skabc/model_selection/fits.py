@@ -70,9 +70,10 @@ def _settings(estimator: Any, data: Any) -> str:
 
 
 def quiet_copy(estimator: Any, seed: int) -> Any:
-    """A quiet copy, in which every ``random_state`` is the study's."""
+    """A quiet copy, in which every ``random_state`` is the study's, and there is no checkpoint."""
     prepared = clone(estimator)
-    settings = {"random_state": seed, "verbose": False}
+    # A checkpoint belongs to one fit, and the copies are for other data.
+    settings = {"random_state": seed, "verbose": False, "checkpoint": None}
     last_words = {name: name.rpartition("__")[2] for name in prepared.get_params()}
     return prepared.set_params(**{k: settings[v] for k, v in last_words.items() if v in settings})
 

@@ -11,7 +11,6 @@ from joblib import Parallel, delayed
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from skabc.simulation import progress_bar
-from skabc.validation import check_option
 
 # If the analyses of this many first cases all fail, the fault is in the settings, not the data.
 _PATIENCE = 10
@@ -30,7 +29,6 @@ def attempt_each(
     analyse: Callable[..., Any], cases: Sequence[tuple], n_jobs: int | None, verbose: bool | str
 ) -> Generator[tuple[int, Attempt], None, None]:
     """The position of each case and the outcome of ``analyse(*case)``, as soon as it ends."""
-    check_option(verbose, "verbose", ("auto", True, False))
     tasks = (delayed(_attempt)(index, analyse, case) for index, case in enumerate(cases))
     with progress_bar(len(cases), verbose, " fits") as progress:
         for outcome in Parallel(n_jobs, return_as="generator_unordered")(tasks):

@@ -211,3 +211,10 @@ def test_a_sweep_keeps_the_labels_of_a_series_and_the_covariates():
     assert X == [3, 4]
     for series in (alone, y):
         pd.testing.assert_series_equal(series, 0 * clean + 9.0)
+
+
+def test_an_estimators_checkpoint_is_left_alone(tmp_path):
+    estimator = abc(skabc.vectorized(lambda mu, size, rng: rng.normal(mu, 1, size)))
+    estimator.set_params(checkpoint=tmp_path / "fit.db")
+    assert replicate(estimator, generate, TRUTH, 2, random_state=0).problems().empty
+    assert list(tmp_path.iterdir()) == []
