@@ -183,6 +183,7 @@ def test_a_pair_of_arrays_is_a_regression_and_a_pair_of_numbers_is_a_sample(tmp_
         return X, rng.normal(X)
 
     def run(estimator):
+        estimator.set_params(tolerance=0.8)  # well above the distance's sampling noise
         return replicate(estimator, pairs, TRUTH, 1, store=tmp_path / "store", random_state=0)
 
     noise.write_text("1")
