@@ -64,8 +64,9 @@ def energy_score(predictive: np.ndarray, held_out: np.ndarray) -> float:
     k = x.shape[1]
     if k == 1:
         return _line_score(x[:, 0], y[:, 0])
-    # Whole orthogonal frames, so that no column counts for more than another.
-    lines = directions(k, k * math.ceil(_N_DIRECTIONS / k))
+    # Whole orthogonal frames, so that no column counts for more than another. The first is the
+    # axes, which cannot see dependence.
+    lines = directions(k, k * max(math.ceil(_N_DIRECTIONS / k), 2))
     mean = np.mean([_line_score(x @ line, y @ line) for line in lines])
     return float(mean * np.pi / special.beta(k / 2, 0.5))
 

@@ -18,6 +18,14 @@ N_FEATURES = 64
 _WHOLE_SAMPLE_ROWS = 20
 # Steps that spread directions apart, and the number beyond which chance spreads them well enough.
 _REPULSIONS, _MAX_REPELLED = 100, 60
+# Each direction takes a pass over a data set, and is stored with a number for each column.
+_MAX_DIRECTIONS = 4000
+# Each keeps the projected data, at 8 to 24 bytes a row.
+_MAX_PROJECTED = 128_000_000
+# Directions projected on in one product: enough to read a wide data set only a few times.
+_BLOCK = 8
+# Adding this and taking it away rounds to 2⁻³², far above the error of a projection.
+_SNAP = 1.5 * 2**20
 
 
 class Distance(BaseEstimator, ABC):
@@ -86,6 +94,10 @@ class SlicedDistance(Distance):
     """
 
     n_projections: int | None
+    # Whether each column is first put in units of its robust scale.
+    _standardises = True
+    # How many distances on the line, this among them, share the memory.
+    _n_lines = 1
 
     @property
     @abstractmethod
@@ -109,20 +121,34 @@ class SlicedDistance(Distance):
     def pools(self) -> bool:
         return True
 
-    def _column_scales(self, observed: np.ndarray) -> np.ndarray:
-        return np.array([robust_scale(column) or 1.0 for column in observed.T])
+    def n_directions(self, observed: np.ndarray) -> int:
+        """The number of lines on which these data are compared."""
+        size = self.n_projections
+        if size is not None:
+            size = check_count(size, "n_projections")
+        return 1 if observed.ndim == 1 else size or _default_size(observed.shape[1])
 
     def fit(self, observed: np.ndarray, pilot: Pilot | None = None) -> Self:
         self.power_ = self._power
         self.directions_: np.ndarray | None = None
-        size = self.n_projections
-        if size is not None:
-            size = check_count(size, "n_projections")
+        size = self.n_directions(observed)
         if observed.ndim == 1:
             self._fit_line(observed, pilot)
             return self
-        self.directions_ = directions(observed.shape[1], size) / self._column_scales(observed)
-        self.slices_ = [clone(self).fit(line) for line in self.directions_ @ observed.T]
+        _check_size(size, *observed.shape)
+        for column in np.flatnonzero(np.ptp(observed, axis=0) == 0):
+            try:
+                clone(self).fit(observed[:, column])
+            except ValueError as error:
+                raise ValueError(f"In column {column}, counting from 0: {error}") from None
+        self.directions_ = directions(observed.shape[1], size)
+        if self._standardises:
+            self.centres_ = np.median(observed, axis=0)
+            self.directions_ /= [robust_scale(column) or 1.0 for column in observed.T]
+        self.slices_ = [clone(self) for _ in range(size)]
+        for line, [sample] in self._project(observed[None]):
+            line._n_lines = size
+            line.fit(sample)
         return self
 
     def measure(self, simulated: np.ndarray) -> np.ndarray:
@@ -138,21 +164,49 @@ class SlicedDistance(Distance):
 
     def _project(self, simulated: np.ndarray) -> Iterator[tuple["SlicedDistance", np.ndarray]]:
         rows = simulated.reshape(-1, simulated.shape[2])
-        for line, direction in zip(self.slices_, np.asarray(self.directions_), strict=True):
-            yield line, (rows @ direction).reshape(simulated.shape[:2])
+        if self._standardises:
+            rows = rows - self.centres_
+        for first in range(0, len(self.slices_), _BLOCK):
+            block = slice(first, first + _BLOCK)
+            samples = np.asarray(self.directions_)[block] @ rows.T
+            if self._standardises:
+                # Equal rows must stay tied, though a product's last digit depends on their place.
+                samples += _SNAP
+                samples -= _SNAP
+            samples = samples.reshape(-1, *simulated.shape[:2])
+            yield from zip(self.slices_[block], samples, strict=True)
 
 
-def directions(n_columns: int, size: int | None) -> np.ndarray:
-    """Unit vectors ``(size, n_columns)``, evenly spread, that begin with the first axis.
+def _check_size(n_directions: int, n_rows: int, n_columns: int) -> None:
+    most = max(min(_MAX_DIRECTIONS, _MAX_PROJECTED // n_rows), 1)
+    if n_directions > most:
+        raise ValueError(
+            f"{n_rows:,} rows of {n_columns:,} columns on {n_directions:,} directions are too "
+            f"many: the limits are {_MAX_DIRECTIONS:,} directions, and {_MAX_PROJECTED:,} for "
+            f"rows times directions. Give the distance n_projections={most} or fewer, reduce the "
+            "columns with a transformer such as PCA, or use summaries."
+        )
 
-    The default is k(k + 1), and at most 128: twice the number that determines a covariance.
+
+def _default_size(n_columns: int) -> int:
+    """Twice the number that determines a covariance, up to 128.
+
+    At least half are not axes, since only the others see dependence.
     """
-    size = size or max(min(n_columns * (n_columns + 1), 128), n_columns)
+    return max(min(n_columns * (n_columns + 1), 128), 2 * n_columns)
+
+
+def directions(n_columns: int, size: int) -> np.ndarray:
+    """Unit vectors ``(size, n_columns)``, evenly spread, that begin with the axes if all fit."""
+    if size < n_columns:
+        # Some of the axes would leave the other columns unseen.
+        return np.linalg.qr(np.random.default_rng(0).standard_normal((n_columns, size)))[0].T
     if n_columns == 2:
         angles = np.pi * np.arange(size) / size
         return np.column_stack([np.cos(angles), np.sin(angles)]).round(15)
     # The axes, then rotations of them. The seed is part of the distance's definition.
-    noise = np.random.default_rng(0).standard_normal((size // n_columns, n_columns, n_columns))
+    n_rotations = (size - 1) // n_columns
+    noise = np.random.default_rng(0).standard_normal((n_rotations, n_columns, n_columns))
     lines = np.vstack([np.eye(n_columns), *np.linalg.qr(noise)[0]])[:size]
     # The others then repel each other, as charges would on the sphere.
     for _ in range(_REPULSIONS if size <= _MAX_REPELLED else 0):

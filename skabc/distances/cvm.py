@@ -1,5 +1,6 @@
 """The Cramér-von Mises distance, and its L_p relatives on the distribution function."""
 
+import functools
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -16,6 +17,8 @@ from skabc.validation import check_number
 
 # Cells of the look-up table: enough that few hold an observation, few enough to stay in cache.
 _CELLS_PER_VALUE, _MAX_CELLS = 256, 2**20
+# Cells in the tables of all directions together, or they would take gigabytes.
+_ALL_CELLS = 2**22
 # Robust standard deviations that the table spans on each side of the median.
 _TABLE_REACH = 12
 
@@ -34,7 +37,7 @@ class CvM(SlicedDistance):
         The order, at least 1. ``numpy.inf`` gives the Kolmogorov-Smirnov distance.
     n_projections : int, optional
         For k columns, the number of directions to average over, after each column is divided by
-        a robust scale; k(k + 1) by default.
+        a robust scale; k(k + 1) by default, up to 10 columns.
 
     Examples
     --------
@@ -64,7 +67,9 @@ class CvM(SlicedDistance):
         self.values_, self.counts_ = np.unique(observed, return_counts=True)
         # F on each gap between observed values, from minus to plus infinity.
         self.cdf_ = np.append(0, np.cumsum(self.counts_)) / len(observed)
-        self.table_ = _CDFTable(self.values_, self.cdf_, observed)
+        max_cells = min(_MAX_CELLS, _ALL_CELLS // self._n_lines)
+        bulk = np.median(observed), _TABLE_REACH * robust_scale(observed)
+        self.table_ = _CDFTable(self.values_, self.cdf_, *bulk, max_cells)
         # Features: the distribution function between observations, at evenly spaced levels.
         levels = (np.arange(N_FEATURES) + 0.5) / N_FEATURES
         gaps = np.searchsorted((self.cdf_[:-1] + self.cdf_[1:]) / 2, levels)
@@ -73,7 +78,7 @@ class CvM(SlicedDistance):
         ends = np.concatenate([[self.values_[0] - step], self.values_, [self.values_[-1] + step]])
         self.nodes_ = (ends[gaps] + ends[gaps + 1]) / 2
         self.node_weights_ = np.sqrt(counts / N_FEATURES)
-        self.node_table_ = _CDFTable(self.nodes_, np.arange(len(gaps) + 1), observed)
+        self.node_table_ = _CDFTable(self.nodes_, np.arange(len(gaps) + 1), *bulk, max_cells)
 
     def _line_features(self, simulated: np.ndarray) -> np.ndarray:
         cells, _ = self.node_table_.look_up(simulated.ravel())
@@ -130,18 +135,24 @@ class _CDFTable:
     values in those few cells need a search.
     """
 
-    def __init__(self, values: np.ndarray, cdf: np.ndarray, observed: np.ndarray) -> None:
+    def __init__(
+        self, values: np.ndarray, cdf: np.ndarray, centre: float, reach: float, max_cells: int
+    ) -> None:
         self.values, self.cdf = values, cdf
-        centre, reach = np.median(observed), _TABLE_REACH * robust_scale(observed)
         self.low, self.high = max(values[0], centre - reach), min(values[-1], centre + reach)
         # A margin, so that the cells which take everything beyond the table are empty.
         margin = (self.high - self.low) / 64 or max(abs(centre), 1.0)
         self.low, self.high = self.low - margin, self.high + margin
-        n_cells = min(_CELLS_PER_VALUE * len(values), _MAX_CELLS)
-        self.rate = n_cells / (self.high - self.low)
-        occupied = self._cells(values)
-        self.table = cdf[np.searchsorted(occupied, np.arange(n_cells + 1))]
-        self.table[occupied] = -1
+        self.n_cells = min(_CELLS_PER_VALUE * len(values), max_cells)
+        self.rate = self.n_cells / (self.high - self.low)
+
+    @functools.cached_property
+    def table(self) -> np.ndarray:
+        """F on each cell, or -1 if it is not constant. Many fits never look at it."""
+        occupied = self._cells(self.values)
+        table = self.cdf[np.searchsorted(occupied, np.arange(self.n_cells + 1))]
+        table[occupied] = -1
+        return table
 
     def _cells(self, values: np.ndarray) -> np.ndarray:
         position = values.clip(self.low, self.high)

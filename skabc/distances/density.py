@@ -23,6 +23,8 @@ _MAX_NODES = 3000
 _PILOT_SIZE = 16
 # Minus the log of the chance below which whole numbers count as rounded more coarsely.
 _LATTICE_EVIDENCE = 7.0
+# A value with this share of the data can hold two quartiles.
+_ATOM = 0.25
 
 
 class KernelGrid:
@@ -125,13 +127,13 @@ class DensityDistance(SlicedDistance):
         elif step > 2 * BANDWIDTH * scale and _simulates_lattice(pilot, observed, step):
             self.bandwidth_ = 0.0
         elif scale > 0:
+            scale = max(scale, _scale_beside_atom(observed))
             # Under a narrower kernel, rounded data are a comb that no continuous model matches.
             self.bandwidth_ = max(BANDWIDTH * scale, step)
         else:
             raise ValueError(
-                f"The data, or one of their columns, are constant ({len(observed)} sample(s), all "
-                f"{observed[0]:g}), so no bandwidth can be chosen. Drop that column, or use "
-                "the Wasserstein distance."
+                f"The data are constant ({len(observed)} sample(s), all {observed[0]:g}), so no "
+                "bandwidth can be chosen. Give one, or use the Wasserstein distance."
             )
         self.grid_: KernelGrid | FrequencyGrid
         if self.bandwidth_ == 0:
@@ -142,6 +144,19 @@ class DensityDistance(SlicedDistance):
 
     def _line_features(self, simulated: np.ndarray) -> np.ndarray:
         return self.grid_.masses(simulated)
+
+
+def _scale_beside_atom(sample: np.ndarray) -> float:
+    """Where one value is very common, the typical distance of the others from it; else 0.
+
+    Such an atom squeezes the quartiles together. Under a kernel that narrow only the atom would
+    overlap with simulations, and a fit would give it too much mass.
+    """
+    values, counts = np.unique(sample, return_counts=True)
+    if counts.max() < max(_ATOM * len(sample), 2):
+        return 0.0
+    deviations = np.abs(sample - values[counts.argmax()])
+    return float(np.quantile(deviations[deviations > 0], 0.5, method="lower")) / 0.6745
 
 
 def lattice_step(sample: np.ndarray) -> float:

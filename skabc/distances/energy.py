@@ -19,7 +19,7 @@ class Energy(SlicedDistance):
     Parameters
     ----------
     n_projections : int, optional
-        The number of directions; k(k + 1) for k columns by default.
+        The number of directions; k(k + 1) for k columns by default, up to 10 columns.
 
     References
     ----------
@@ -54,7 +54,9 @@ class Energy(SlicedDistance):
         self.observed_ = np.sort(observed) - self.centre_
         self.sums_ = np.cumulative_sum(self.observed_, include_initial=True)
         self.spread_ = _mean_gap(self.observed_)
-        self.ranks_ = CvM().fit(observed) if np.ptp(observed) else None
+        ranks = CvM()
+        ranks._n_lines = self._n_lines
+        self.ranks_ = ranks.fit(observed) if np.ptp(observed) else None
 
     def _line_features(self, simulated: np.ndarray) -> np.ndarray:
         return self.ranks_.features(simulated) if self.ranks_ else simulated.mean(1, keepdims=True)

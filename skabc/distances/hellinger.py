@@ -22,7 +22,7 @@ class Hellinger(DensityDistance):
         is 0.1 robust standard deviations, and no less than the step of rounded data.
     n_projections : int, optional
         For k columns, the number of directions over which the squared distance is averaged,
-        after each column is divided by a robust scale; k(k + 1) by default.
+        after each column is divided by a robust scale; k(k + 1) by default, up to 10 columns.
 
     References
     ----------

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from skabc.distances.base import Pilot, SlicedDistance, count_rows, robust_scale
+from skabc.distances.density import lattice_step
 from skabc.validation import check_number
 
 # Bins in a bandwidth, and bandwidths on each side of the median.
@@ -25,9 +26,9 @@ class MMD(SlicedDistance):
     bandwidth : float, optional
         The kernel's standard deviation, in the units of the data (in robust standard deviations,
         for several columns). The default is one robust standard deviation, which for normal data
-        is about the median distance between observations.
+        is about the median distance between observations; or 1, if all are one whole number.
     n_projections : int, optional
-        The number of directions; k(k + 1) for k columns by default.
+        The number of directions; k(k + 1) for k columns by default, up to 10 columns.
 
     References
     ----------
@@ -44,12 +45,12 @@ class MMD(SlicedDistance):
         return 2
 
     def _fit_line(self, observed: np.ndarray, pilot: Pilot | None) -> None:
-        if self.bandwidth is None and robust_scale(observed) == 0:
+        chosen = self.bandwidth
+        if chosen is None and not (chosen := robust_scale(observed) or lattice_step(observed)):
             raise ValueError(
                 f"The data are constant ({len(observed)} sample(s)), so no bandwidth can be chosen "
-                "from them. Give one."
+                "from them. Give one, or use the Wasserstein distance."
             )
-        chosen = robust_scale(observed) if self.bandwidth is None else self.bandwidth
         self.bandwidth_ = check_number(chosen, "bandwidth", np.finfo(float).tiny)
         self.centre_ = np.median(observed)
         self.observed_ = self._line_features(observed[None])[0]

@@ -27,7 +27,7 @@ class Wasserstein(SlicedDistance):
         For several columns: optimal transport under the Euclidean distance, solved by POT, or
         the power mean of W_p over directions. "auto" is exact up to 100 rows.
     n_projections : int, optional
-        The number of directions of the sliced distance; k(k + 1) for k columns by default.
+        The number of slices; k(k + 1) for k columns by default, up to 10 columns.
 
     Attributes
     ----------
@@ -47,13 +47,11 @@ class Wasserstein(SlicedDistance):
     _: KW_ONLY
     method: str = "auto"
     n_projections: int | None = None
+    _standardises = False
 
     @property
     def _power(self) -> float:
         return check_number(self.p, "p", 1)
-
-    def _column_scales(self, observed: np.ndarray) -> np.ndarray:
-        return np.ones(observed.shape[1])
 
     def fit(self, observed: np.ndarray, pilot: Pilot | None = None) -> Self:
         check_option(self.method, "method", ("auto", "exact", "sliced"))
