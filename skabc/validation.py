@@ -9,6 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+# A fit holds some ten arrays of the data's size, at 8 bytes a number.
+_MAX_NUMBERS = 100_000_000
+# Columns are checked and scaled one by one; more are most likely rows that lie on their side.
+_MAX_COLUMNS = 20_000
+
 
 def check_data(data: Any, *, allow_missing: bool = False) -> np.ndarray:
     """Return a read-only float copy of a sample: ``(n,)`` for one column, else ``(n, k)``."""
@@ -49,6 +54,7 @@ def _as_frame(data: Any) -> pd.DataFrame:
     if sparse.issparse(data):
         raise TypeError("Sparse data are not supported. Convert them with .toarray().")
     if isinstance(data, pd.DataFrame | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        _check_size(*data.shape)
         return pd.DataFrame(data)
     array = data if np.ma.isMaskedArray(data) else np.asarray(data)
     if array.ndim not in (1, 2):
@@ -56,7 +62,23 @@ def _as_frame(data: Any) -> pd.DataFrame:
             "The data must be a list, array, Series or DataFrame with one row per observation; "
             f"got {type(data).__name__} with {array.ndim} dimensions."
         )
+    _check_size(*array.shape)
     return pd.DataFrame(array)
+
+
+def _check_size(n_rows: int, n_columns: int = 1) -> None:
+    if n_columns > _MAX_COLUMNS:
+        raise ValueError(
+            f"The data have {n_columns:,} columns; the limit is {_MAX_COLUMNS:,}. If each column "
+            "is an observation, transpose them. If not, fit a few summaries of each row, and make "
+            "the simulator return those."
+        )
+    if n_rows * n_columns > _MAX_NUMBERS:
+        raise ValueError(
+            f"The data hold {n_rows * n_columns:,} numbers; the limit is {_MAX_NUMBERS:,}, since "
+            "every simulation is as large. Fit a random sample of the rows, or fit summaries and "
+            "make the simulator return those."
+        )
 
 
 def _as_floats(column: pd.Series, label: str) -> np.ndarray:
@@ -79,7 +101,7 @@ def _as_floats(column: pd.Series, label: str) -> np.ndarray:
             )
     if str(column.dtype).lower() == "float32":
         # By way of the shortest decimal, so that a stored 0.1 still ties with a simulated 0.1.
-        return column.to_numpy(np.float32, na_value=np.nan).astype(str).astype(float)
+        return column.to_numpy(np.float32, na_value=np.nan).astype(bytes).astype(float)
     return column.to_numpy(float, na_value=np.nan, copy=True)
 
 

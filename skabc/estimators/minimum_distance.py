@@ -11,6 +11,8 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from skabc.distances import Distance, Summaries, as_distance
+from skabc.distances.base import SlicedDistance
+from skabc.distances.folding import Folded
 from skabc.estimators.simulating import SimulatingEstimator
 from skabc.minimum_distance.polish import Draws, Minimum, polish
 from skabc.minimum_distance.regression import Quadratic, n_terms, simulate_design
@@ -19,7 +21,7 @@ from skabc.minimum_distance.sandwich import FeatureModel
 from skabc.minimum_distance.search import search
 from skabc.minimum_distance.surface import SquaredDistances, SurfaceModel
 from skabc.prior import Prior
-from skabc.simulation import Simulation
+from skabc.simulation import Simulation, Statistic
 from skabc.table import Table
 from skabc.validation import check_count, check_level, check_option
 
@@ -44,6 +46,12 @@ _N_RESAMPLES, _N_SURFACES = 1000, (40, 200)
 _MOST_MEASURED = 3
 # Other modes that hold this share of the search's draws fit about as well.
 _RIVAL_SHARE = 0.1
+# The errors need the features' covariance, and its eigenvalues: seconds of work at this many.
+_MAX_FEATURES = 2000
+# More are folded to this many, which moves a distance by about 2%.
+_N_FOLDED = 1000
+# Rows times directions for a surface, which keeps them for each bootstrap sample: 3 GB in all.
+_MAX_SURFACE_NUMBERS = 2_000_000
 
 
 class JTest(NamedTuple):
@@ -127,6 +135,7 @@ class MDEstimator(SimulatingEstimator):
                 "With summaries or your own distance, a bootstrap would part y from its rows of X. "
                 "Use cov_type='model', or a distance between whole samples."
             )
+        _check_surface(distance, observed)
         with self._simulation(observed, prior, rng, self._budget()) as simulation:
             found = search(simulation, distance, observed, _SEARCH_SHARE, rng, cautions)
             local = _LocalModels(self, simulation, distance, observed, block_length, rng)
@@ -184,6 +193,30 @@ class MDEstimator(SimulatingEstimator):
         return table.with_notes(*self._notes())
 
 
+def _check_surface(distance: Distance, observed: np.ndarray) -> None:
+    if not isinstance(distance, SlicedDistance):
+        return
+    size = len(observed) * distance.n_directions(observed)
+    if size > _MAX_SURFACE_NUMBERS and not distance.fit(observed).is_euclidean:
+        raise ValueError(
+            f"The errors for this distance come from a bootstrap, whose limit on rows times "
+            f"directions is {_MAX_SURFACE_NUMBERS:,}; got {size:,}. Use 'hellinger', 'cvm' or "
+            "Wasserstein(p=2), which need none."
+        )
+
+
+def _features(distance: Distance, observed: np.ndarray) -> Statistic:
+    n_features = distance.features(observed[None]).shape[1]
+    if n_features <= _MAX_FEATURES:
+        return distance.features
+    if isinstance(distance, Summaries):
+        raise ValueError(
+            f"There are {n_features:,} summaries, and optimal weights can be estimated for at most "
+            f"{_MAX_FEATURES:,}. Use fewer, or a distance between whole samples."
+        )
+    return Folded(distance.features, n_features, _N_FOLDED)
+
+
 class _LocalModels:
     """Fits the kind of local model that suits the distance, at the size that the budget allows."""
 
@@ -205,6 +238,8 @@ class _LocalModels:
         self.n_replicates, self.cov_type = int(estimator.n_replicates), estimator.cov_type
         self.resample = functools.partial(block_sample, observed, block_length, rng)
         self.kind = "features" if distance.is_euclidean else "surface"
+        if self.kind == "features":
+            self.features = _features(distance, observed)
         self.noise = None
         if self.cov_type == "hac":
             terms = distance.summary_.terms(observed) if isinstance(distance, Summaries) else None
@@ -212,15 +247,13 @@ class _LocalModels:
                 raise ValueError(_NO_TERMS)
             self.noise = hac_covariance(terms, block_length)
         elif self.cov_type != "model" and self.kind == "features":
-            values = np.vstack(
-                [self.distance.features(self.resample()[None]) for _ in range(_N_RESAMPLES)]
-            )
+            values = np.vstack([self.features(self.resample()[None]) for _ in range(_N_RESAMPLES)])
             self.noise = np.atleast_2d(np.cov(values[np.isfinite(values).all(axis=1)].T))
 
     def __call__(self, draws: Draws, final: bool) -> FeatureModel | SurfaceModel:
         if self.kind == "features":
-            target = self.distance.features(self.observed[None])[0]
-            regression = self._regress(draws, final, self.distance.features, len(target), 1)
+            target = self.features(self.observed[None])[0]
+            regression = self._regress(draws, final, self.features, len(target), 1)
             return FeatureModel(
                 regression, target, self.noise, isinstance(self.distance, Summaries)
             )

@@ -11,6 +11,19 @@ from sklearn.base import BaseEstimator, clone
 
 from skabc.validation import check_data
 
+# Scaling takes a thousand simulations of all the summaries at once: 160 MB at this many.
+_MAX_SUMMARIES = 20_000
+
+
+def check_n_summaries(n_summaries: int) -> None:
+    """Raise if there are too many summaries to hold."""
+    if n_summaries > _MAX_SUMMARIES:
+        raise ValueError(
+            f"There are {n_summaries:,} summaries; the limit is {_MAX_SUMMARIES:,}. Without a "
+            "summary, each number in the data is one. Pass a shorter summary, such as "
+            "skabc.summaries.Quantiles(), or compare whole samples with CalibratedABC."
+        )
+
 
 class Summary(BaseEstimator, ABC):
     """A fixed number of statistics of a data set, which is ``(n,)`` or ``(n, k)``.

@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from skabc.simulator import is_vectorized, takes_covariates
-from skabc.summaries.base import Summary, function_name
+from skabc.summaries.base import Summary, check_n_summaries, function_name
 
 
 class Identity(Summary):
     """The data themselves, row after row."""
 
     def fit(self, observed: np.ndarray, pilot: Any = None) -> Self:
+        check_n_summaries(observed.size)
         self.n_rows_ = len(observed)
         self.names_ = [f"y[{','.join(map(str, index))}]" for index in np.ndindex(observed.shape)]
         return self

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from skabc.summaries.base import Summary, join_terms
+from skabc.summaries.base import Summary, check_n_summaries, join_terms
 from skabc.summaries.function import FunctionSummary, Identity
 
 
@@ -58,6 +58,7 @@ def as_summary(summary: Any, observed: np.ndarray, pilot: Any = None) -> JointSu
     """
     with np.errstate(all="ignore"):
         parts = [part.fit(observed, pilot) for part in _parts(summary)]
+        check_n_summaries(sum(len(part.names_) for part in parts))
         names = _distinct([name for part in parts for name in part.names_])
         if not names:
             raise ValueError("The summary is empty. It must give at least one number.")
