@@ -70,6 +70,11 @@ class Prior:
                 f"The prior has {self.dim} free parameters; give a distribution to at least 1 "
                 f"and at most {MAX_PARAMETERS}, and fix the others."
             )
+        if repeated := [name for name in self.names if self.names.count(name) > 1]:
+            raise ValueError(
+                f"The parameter name {repeated[0]!r} clashes with an entry of a vector parameter. "
+                "Rename one of them."
+            )
         if constraint is not None:
             self._constrained = _arguments(constraint, list(self.distributions))
 

@@ -1,6 +1,7 @@
 """Tables of estimates that read well in a terminal, a notebook and a paper."""
 
 import html
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +10,20 @@ import pandas as pd
 
 # Columns that are not in the parameter's units, and their formats.
 _UNITLESS = {"r_hat": ".3f", "z": ".2f", "P>|z|": ".3f"}
+# pdfLaTeX stops at a Greek letter. These are the ones that it has a command for.
+_GREEK = {
+    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+}
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    # At the start of a row, these would be read as options of the line break before it.
+    | {"[": "{[}", "*": "{*}"}
+    | {c: rf"\ensuremath{{\{name.title() if c.isupper() else name}}}" for c, name in _GREEK.items()}
+    | {c: rf"\textsuperscript{{{digit}}}" for digit, c in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
+    | {c: rf"\textsubscript{{{digit}}}" for digit, c in enumerate("₀₁₂₃₄₅₆₇₈₉")}
 )
 
 
