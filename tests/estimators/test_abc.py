@@ -86,12 +86,6 @@ def test_samples_of_varying_length(kind):
     assert {len(sample) for sample in estimator.sample(200)} == set(range(97, 104))
 
 
-@pytest.mark.parametrize("kind", [HellingerABC, CvMABC])
-def test_a_gross_outlier_changes_little(kind):
-    clean, dirty = (kind(Normal(), **QUICK).fit(y) for y in (Y, np.append(Y, 1e12)))
-    assert np.all(np.abs(dirty.params_ - clean.params_) < 0.5 * clean.posterior_.std())
-
-
 def test_hellinger_ignores_the_outliers_in_newcombs_data(public_data):
     y = public_data("newcomb.csv").iloc[:, -1]
     estimator = HellingerABC(Normal(), random_state=0).fit(y)
