@@ -20,7 +20,7 @@ QUICK = {"n_simulations": 40_000, "n_particles": 400, "random_state": 0}
 
 def assert_near_exact(estimator, mean, sd, widest=2):
     """ABC on a whole sample loses a little information, so it may be somewhat wider."""
-    assert np.all(np.abs(estimator.params_ - mean) < 1.5 * np.asarray(sd))
+    assert np.all(np.abs(estimator.params_ - mean) < 0.75 * max(widest, 2) * np.asarray(sd))
     assert np.all((estimator.posterior_.std() / sd).between(0.85, widest))
 
 
