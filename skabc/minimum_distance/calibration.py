@@ -114,7 +114,7 @@ def _learn(
     else:
         features, target = distance.features, distance.features(observed[None])[0]
     prior, shape = simulation.prior, fit_mixture(cloud.points, cloud.weights, rng)
-    near = Mixture.join([(1 / len(settings.widths), shape.widened(w)) for w in settings.widths])
+    near = shape.at_widths([(1 / len(settings.widths), width) for width in settings.widths])
     size = max(settings.design * (prior.dim + 1), _DESIGN_PER_FEATURE * len(target))
     points, _ = prior.draw_inside(_afford(simulation, size), rng, near.draw)
     design = simulate_design(simulation, points, features, len(target))

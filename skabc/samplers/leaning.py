@@ -87,10 +87,8 @@ def _fit_components(
     weights = np.minimum(weights, _HEAVIEST / len(weights))
     weighted = fit_mixture(fold.points[:n_weighted], weights / weights.sum(), rng)
     greed = np.interp(progress, (0, 1), _GREED)
-    fitted = Mixture.join(
-        [(greed * share, greedy.widened(factor)) for share, factor in _GREEDY_WIDTHS]
-        + [((1 - greed) * share, weighted.widened(factor)) for share, factor in _WEIGHTED_WIDTHS]
-    )
+    parts = [(greed, greedy.at_widths(_GREEDY_WIDTHS)), (1 - greed, weighted.at_widths(_WEIGHTED_WIDTHS))]
+    fitted = Mixture.join(parts)
     scouting = _SCOUTING * (1 - progress / _SCOUTING_UNTIL)
     centres = fold.newest[:_N_SCOUTS]
     if scouting <= 0 or not len(centres):

@@ -8,7 +8,7 @@ coefficients, and so is each half of an EM step.
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,9 +20,11 @@ _DRAWS_PER_DIMENSION = 10
 # A proposal need not be the best fit, and fresh starts make the rounds complement each other.
 _EM_STEPS = 6
 # Numbers in one block of the points-by-components table.
-_BLOCK = 2**17
+_BLOCK = 2**16
+# Below this, exp takes a slow path for underflow.
+_LOG_FLOOR = -700.0
 # A fifth of the draws from three times the covariance keep the weights in the tails bounded.
-_WIDE_SHARE, _WIDE_VARIANCE = 0.2, 3.0
+_DEFENSIVE = ((0.8, 1.0), (0.2, 3.0))
 
 
 @dataclass(frozen=True)
@@ -60,27 +62,52 @@ class Mixture:
             self.log_volumes + 0.5 * self.means.shape[1] * np.log(variance),
         )
 
+    def at_widths(self, widths: Sequence[tuple[float, float]]) -> "Mixture":
+        """A copy of each component for each (share of its mass, factor on its covariance)."""
+        shares, variances = np.array(widths).T[:, :, None]
+        dim, factors = self.means.shape[1], variances[:, :, None, None]
+        return Mixture(
+            (shares * self.masses).ravel(),
+            np.concatenate([self.means] * len(widths)),
+            (self.roots * np.sqrt(factors)).reshape(-1, dim, dim),
+            (self.precisions / factors).reshape(-1, dim, dim),
+            (self.log_volumes + 0.5 * dim * np.log(variances)).ravel(),
+        )
+
     def defensive(self) -> "Mixture":
         """This mixture with some of its mass moved to a widened copy."""
-        return Mixture.join([(1 - _WIDE_SHARE, self), (_WIDE_SHARE, self.widened(_WIDE_VARIANCE))])
+        return self.at_widths(_DEFENSIVE)
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Independent draws ``(size, d)``."""
         counts = rng.multinomial(size, self.masses / self.masses.sum())
-        points = rng.standard_normal((size, self.means.shape[1]))
-        for k, end in enumerate(np.cumsum(counts)):
-            rows = slice(end - counts[k], end)
-            points[rows] = points[rows] @ self.roots[k].T + self.means[k]
+        dim, start = self.means.shape[1], 0
+        noise, points = rng.standard_normal((size, dim)), np.empty((size, dim))
+        for root, end in zip(self.roots.mT.copy(), counts.cumsum().tolist(), strict=True):
+            if end > start:
+                np.dot(noise[start:end], root, out=points[start:end])
+            start = end
+        points += self.means.repeat(counts, axis=0)
         return points.take(rng.permutation(size), axis=0)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """log Σ_k masses[k] N(point; k) for points ``(n, d)``."""
-        step = max(_BLOCK // max(len(self.masses), points.shape[1] ** 2), 256)
-        result = np.empty(len(points))
+        step = max(_BLOCK // max(len(self.masses), points.shape[1] ** 2), 64)
+        (centre, coefficients), result = self._expansion, np.empty(len(points))
+        # Terms are relative to the highest peak, which spares a search for each point's largest.
+        peak = (np.log(self.masses) - self.log_volumes).max()
+        coefficients, ones = coefficients.copy(), np.ones(len(coefficients))
+        coefficients[:, 0] -= peak
         for start in range(0, len(points), step):
-            terms = self.log_terms(points[start : start + step])
-            top = _exponentiate(terms)
-            result[start : start + step] = top + np.log(terms.sum(axis=0))
+            terms = coefficients @ _monomials(points[start : start + step] - centre)
+            np.exp(terms.clip(_LOG_FLOOR, 0, out=terms), out=terms)
+            np.dot(ones, terms, out=result[start : start + step])
+        np.log(result, out=result)
+        far = np.flatnonzero(result < _LOG_FLOOR + 50)
+        result += peak
+        for start in range(0, len(far), step):
+            rows = far[start : start + step]
+            result[rows] = np.logaddexp.reduce(self.log_terms(points[rows]))
         return result
 
     def log_terms(self, points: np.ndarray) -> np.ndarray:
@@ -92,17 +119,16 @@ class Mixture:
     def _expansion(self) -> tuple[np.ndarray, np.ndarray]:
         # About the tightest component, where the expanded square would lose the most digits.
         centre = self.means[np.argmin(self.log_volumes)]
-        return centre, self._coefficients(centre)
+        heights = np.log(self.masses) - self.log_volumes - 0.5 * len(centre) * np.log(2 * np.pi)
+        return centre, _coefficients(heights, self.means - centre, self.precisions)
 
-    def _coefficients(self, centre: np.ndarray) -> np.ndarray:
-        """Each component's log density as a combination of `_monomials`: ``(K, n_monomials)``."""
-        means = self.means - centre
-        dim = means.shape[1]
-        rows, columns = _triangle(dim)
-        linear = np.matvec(self.precisions, means)
-        constant = np.log(self.masses) - self.log_volumes - 0.5 * np.vecdot(linear, means)
-        quadratic = self.precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1.0)
-        return np.hstack([constant[:, None] - 0.5 * dim * np.log(2 * np.pi), linear, quadratic])
+
+def _coefficients(heights: np.ndarray, means: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+    """Quadratics with these peaks, each as a combination of `_monomials`: ``(K, n_monomials)``."""
+    layout, linear = _layout(means.shape[1]), np.matvec(precisions, means)
+    quadratic = precisions.reshape(len(means), -1).take(layout.upper, axis=1) * layout.factors
+    constant = heights - 0.5 * np.vecdot(linear, means)
+    return np.concatenate([constant[:, None], linear, quadratic], axis=1)
 
 
 def fit_mixture(
@@ -120,18 +146,21 @@ def fit_mixture(
     whiten = whitener(covariance)
     white = (points - centre) @ whiten
     n_components = int(min(size / (draws_per_dimension * (dim + 1)), _MAX_COMPONENTS))
-    if n_components <= 1:
-        fitted = Mixture.from_roots(np.ones(1), np.zeros((1, dim)), np.eye(dim)[None])
-    else:
+    masses, means, covariances = np.ones(1), np.zeros((1, dim)), np.eye(dim)[None]
+    if n_components > 1:
         monomials = _monomials(white)
-        fitted = _maximise(_seed(white, weights, n_components, rng) * weights, monomials, size, dim)
+        shares = _seed(white, weights, n_components, rng) * weights
+        masses, means, covariances = _maximise(shares, monomials, size, dim)
         for _ in range(_EM_STEPS):
-            shares = fitted._coefficients(np.zeros(dim)) @ monomials
-            _exponentiate(shares)
-            fitted = _maximise(shares * (weights / shares.sum(axis=0)), monomials, size, dim)
+            heights = np.log(masses) - 0.5 * np.linalg.slogdet(covariances)[1]
+            shares = _coefficients(heights, means, np.linalg.inv(covariances)) @ monomials
+            shares -= np.maximum.reduce(shares)
+            np.exp(np.maximum(shares, -100, out=shares), out=shares)
+            shares *= weights / np.add.reduce(shares)
+            masses, means, covariances = _maximise(shares, monomials, size, dim)
     colour = np.linalg.inv(whiten)
     return Mixture.from_roots(
-        fitted.masses, centre + fitted.means @ colour, colour.T @ fitted.roots
+        masses, centre + means @ colour, colour.T @ np.linalg.cholesky(covariances)
     )
 
 
@@ -139,51 +168,58 @@ def _seed(
     points: np.ndarray, weights: np.ndarray, n_components: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Memberships ``(K, n)`` of the nearest of K centres, which are chosen as in k-means++."""
-    norms = np.vecdot(points, points)
-    squares = np.empty((n_components, len(points)))
-    chance = weights
-    for k, mark in enumerate(rng.random(n_components)):
-        edges = np.cumsum(chance)
-        chosen = np.searchsorted(edges[:-1], mark * edges[-1])
-        squares[k] = np.abs(norms - 2 * (points @ points[chosen]) + norms[chosen])
-        chance = weights * squares[: k + 1].min(axis=0)
-    return squares.argmin(axis=0) == np.arange(n_components)[:, None]
+    norms, doubled = np.vecdot(points, points), -2 * points.T
+    nearest, labels = np.full(len(points), np.inf), np.zeros(len(points), int)
+    for k, mark in enumerate(rng.random(n_components).tolist()):
+        edges = (weights * nearest if k else weights).cumsum()
+        chosen = edges[:-1].searchsorted(mark * edges[-1])
+        squares = np.abs(points[chosen] @ doubled + (norms + norms[chosen]))
+        labels[squares < nearest] = k
+        np.minimum(nearest, squares, out=nearest)
+    return labels == np.arange(n_components)[:, None]
 
 
-def _maximise(shares: np.ndarray, monomials: np.ndarray, size: float, dim: int) -> Mixture:
-    """The M step, from each component's weights ``(K, n)`` on whitened points."""
-    sums = shares @ monomials.T
+def _maximise(
+    shares: np.ndarray, monomials: np.ndarray, size: float, dim: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Masses, means and covariances, from each component's weights ``(K, n)`` on white points."""
+    sums, layout = shares @ monomials.T, _layout(dim)
     masses = sums[:, 0] + 1e-12
     sums /= masses[:, None]
     means = sums[:, 1 : dim + 1]
-    rows, columns = _triangle(dim)
-    covariances = np.empty((len(masses), dim, dim))
-    covariances[:, rows, columns] = covariances[:, columns, rows] = sums[:, dim + 1 :]
-    covariances -= means[:, :, None] * means[:, None, :]
+    covariances = sums.take(layout.products, axis=1) - means[:, :, None] * means[:, None, :]
     # Shrink toward the mean covariance, so that no component closes on a few heavy draws.
     pooled = (masses @ covariances.reshape(len(masses), -1)).reshape(dim, dim)
-    counts = np.minimum(size * masses, masses**2 / (np.vecdot(shares, shares) + 1e-300))
-    trust = (counts / (counts + dim + 1))[:, None, None]
-    covariances = trust * covariances + (1 - trust) * pooled + 1e-10 * np.eye(dim)
-    return Mixture.from_roots(masses, means, np.linalg.cholesky(covariances))
+    counts = masses * np.minimum(size, masses / (np.vecdot(shares, shares) + 1e-300))
+    covariances += ((dim + 1) / (counts + (dim + 1)))[:, None, None] * (pooled - covariances)
+    return masses, means, covariances + layout.jitter
+
+
+class _Layout(NamedTuple):
+    """Where the products x_i x_j, for i ≤ j, are found."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    upper: np.ndarray  # in a flattened matrix
+    factors: np.ndarray  # from a precision's entries to the exponent's coefficients
+    products: np.ndarray  # (d, d): among the monomials
+    jitter: np.ndarray  # (d, d): keeps a covariance positive definite
 
 
 @functools.cache
-def _triangle(dim: int) -> tuple[np.ndarray, ...]:
-    return np.triu_indices(dim)
+def _layout(dim: int) -> _Layout:
+    rows, columns = np.triu_indices(dim)
+    products = np.empty((dim, dim), np.intp)
+    products[rows, columns] = products[columns, rows] = 1 + dim + np.arange(len(rows))
+    factors = np.where(rows == columns, -0.5, -1.0)
+    return _Layout(rows, columns, rows * dim + columns, factors, products, 1e-10 * np.eye(dim))
 
 
 def _monomials(points: np.ndarray) -> np.ndarray:
     """Rows 1, x_i and x_i x_j (i ≤ j), with a column for each point."""
-    rows, columns = _triangle(points.shape[1])
-    x = np.ascontiguousarray(points.T)
-    return np.concatenate([np.ones((1, len(points))), x, x[rows] * x[columns]])
-
-
-def _exponentiate(terms: np.ndarray) -> np.ndarray:
-    """Replace each column by exp(column - its maximum), and return the maxima."""
-    top = terms.max(axis=0)
-    terms -= top
-    # The floor is far below rounding, and spares exp its slow path for underflow.
-    np.exp(np.maximum(terms, -100, out=terms), out=terms)
-    return top
+    dim, layout = points.shape[1], _layout(points.shape[1])
+    result = np.empty((1 + dim + len(layout.rows), len(points)))
+    result[0], result[1 : dim + 1] = 1, points.T
+    x = result[1 : dim + 1]
+    np.multiply(x.take(layout.rows, 0), x.take(layout.columns, 0), out=result[dim + 1 :])
+    return result

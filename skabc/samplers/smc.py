@@ -64,7 +64,7 @@ def _follow(rng: np.random.Generator, pool: Pool, fewest: int, progress: float) 
     # and a component's root has a mass in proportion to √(mass × volume).
     masses = normalise(0.5 * (np.log(fitted.masses) + fitted.log_volumes))
     fitted = dataclasses.replace(fitted, masses=masses)
-    return Mixture.join([(share, fitted.widened(factor)) for share, factor in _WIDTHS])
+    return fitted.at_widths(_WIDTHS)
 
 
 def _count(fold: Fold, wanted: float, floor: float) -> int:
