@@ -12,8 +12,8 @@ from skabc.estimators.simulating import SimulatingEstimator
 from skabc.prior import Prior
 from skabc.samplers import SAMPLERS, Particles
 from skabc.samplers.base import Measure
+from skabc.samplers.levels import TIE
 from skabc.samplers.mixture import Mixture
-from skabc.samplers.pool import TIE
 from skabc.samplers.settling import is_settled
 from skabc.simulation import Simulation
 from skabc.validation import check_count, check_number, check_option

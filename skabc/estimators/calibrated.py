@@ -26,8 +26,6 @@ _INFLATION, _MAX_INFLATION = 0.07, 0.3
 # Among fewer rows none can be called an outlier, and the posterior is too far from normal for a
 # local statistic. The sorted sample is then both sufficient and short, so ABC runs on that.
 _FEWEST_ROWS = 10
-# Its tolerance, in sds of the data over n. A lower one loses the posterior's heavy tails.
-_FEW_ROWS_TOLERANCE = 4.0
 # A larger share of outliers is more likely a model that does not fit.
 _MANY_OUTLIERS = 0.25
 # Rows of the fitted model that are kept for the plot.
@@ -91,8 +89,6 @@ class CalibratedABC(DistanceABC):
         distance = self._distance()
         if distance.is_whole_sample and len(observed) < _FEWEST_ROWS:
             self.distance = "wasserstein"  # on the copy that is being fitted
-            if self.tolerance is None:
-                self.tolerance = _FEW_ROWS_TOLERANCE * observed.std(axis=0).mean() / len(observed)
             particles, results = super()._infer(observed, simulation, rng, cautions)
             return particles, results | {"outliers_": None}
         found = search(simulation, distance, observed, _SEARCH_SHARE, rng, cautions, resist=True)

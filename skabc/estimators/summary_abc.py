@@ -16,8 +16,8 @@ from skabc.estimators.on_summaries import SummaryEstimator
 from skabc.prior import Prior
 from skabc.regression import check_regressor, regressor_trend
 from skabc.samplers import Particles
+from skabc.samplers.levels import TIE
 from skabc.samplers.mixture import Mixture, fit_mixture
-from skabc.samplers.pool import TIE
 from skabc.samplers.smc import smc
 from skabc.simulation import Simulation
 from skabc.validation import check_option

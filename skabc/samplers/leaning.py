@@ -5,20 +5,15 @@ finds a narrow region that fits well even while a broad one holds more posterior
 is to the weighted draws, at several widths: it covers the tails, where weights grow heavy. The
 mixing proportions minimise the variance of the final weights, at the lowest tolerance that the
 rest of the budget is forecast to afford.
-
-References
-----------
-He and Owen (2014), "Optimal mixture weights in multiple importance sampling".
 """
-
-import dataclasses
-from typing import NamedTuple
 
 import numpy as np
 
 from skabc.samplers.base import Budget, current
+from skabc.samplers.levels import choose_level
 from skabc.samplers.mixture import Mixture, fit_mixture
-from skabc.samplers.pool import TIE, Fold, Pool, choose_level
+from skabc.samplers.pool import Fold, Pool
+from skabc.samplers.shares import optimise_shares
 from skabc.weights import normalise
 
 # The closest draws: few enough to descend quickly, enough to keep a minor mode.
@@ -37,57 +32,51 @@ _SCOUTING, _SCOUTING_UNTIL = 0.7, 0.15
 # The weighted fit takes this many times the draws within the forecast tolerance: the surplus
 # shows where the tails lead.
 _REACH = 4
-# In the fit, no draw counts for more than this many average draws.
-_HEAVIEST = 10
 # The share of the proposal that is optimised, reached at this share of the budget. Earlier
 # forecasts rest on tolerances far above the final one.
 _OPTIMISED, _OPTIMISED_FROM = 0.7, 0.3
-_OPTIMISER_STEPS = 6
 # Each candidate tolerance accepts this many times the draws of the one below.
 _LEVEL_RATIO = 1.5
 # A forecast misses the heavy weights still to come, so it has to exceed the target.
 _FORECAST_MARGIN = 1.2
 
 
-class _Forecast(NamedTuple):
-    ess: float
-    mass: float
-    n_draws: int
-    factors: np.ndarray
-
-
 class Leaning:
     """Proposes, from the other fold's draws, for a run with this budget and target."""
 
-    def __init__(self, n_simulations: Budget, n_particles: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, fewest: int, n_simulations: Budget, n_particles: int, rng: np.random.Generator
+    ) -> None:
         self.n_simulations, self.n_particles, self.rng = n_simulations, n_particles, rng
+        self.fewest = fewest
         self.aim = 0.0  # the final tolerance, as last forecast
 
-    def __call__(self, pool: Pool, fewest: int, progress: float) -> Mixture:
+    def __call__(self, pool: Pool, progress: float) -> Mixture:
         fold = pool.folds[1]
-        elite = min(max(fold.n_spent // 10, fewest), max(_ELITE, 10 * pool.prior.dim))
-        tied = np.searchsorted(fold.distances, max(fold.distances[0], pool.floor) * TIE, "right")
-        n_closest = min(max(elite, int(tied)), len(fold))
+        elite = min(max(fold.n_spent // 10, self.fewest), max(_ELITE, 10 * pool.prior.dim))
+        tied = fold.count(max(fold.distances[0], pool.floor))
+        n_closest = min(max(elite, tied), len(fold))
         n_weighted = max(_REACH * int(np.searchsorted(fold.distances, self.aim)), 2 * n_closest)
         mixture = _fit_components(fold, n_closest, n_weighted, progress, self.rng)
         optimised = np.interp(progress, (0, _OPTIMISED_FROM), (0, _OPTIMISED))
         # Each fold has half of the budget, and owes half of the effective size.
         n_left = (current(self.n_simulations) - pool.n_spent) / 2
         target = _FORECAST_MARGIN * self.n_particles / 2
-        forecast = _best_forecast(fold, mixture, n_closest, n_left, target, optimised)
-        self.aim = fold.distances[forecast.n_draws - 1]
-        return dataclasses.replace(mixture, masses=mixture.masses * forecast.factors)
+        proposal, count = _aim(fold, mixture, n_closest, n_left, target, optimised)
+        self.aim = fold.distances[count - 1]
+        return proposal
 
 
 def _fit_components(
     fold: Fold, n_closest: int, n_weighted: int, progress: float, rng: np.random.Generator
 ) -> Mixture:
     greedy = fit_mixture(fold.points[:n_closest], np.full(n_closest, 1 / n_closest), rng)
-    weights = normalise(fold.log_weights[:n_weighted])
-    weights = np.minimum(weights, _HEAVIEST / len(weights))
-    weighted = fit_mixture(fold.points[:n_weighted], weights / weights.sum(), rng)
+    weighted = fit_mixture(fold.points[:n_weighted], fold.tamed_weights(n_weighted), rng)
     greed = np.interp(progress, (0, 1), _GREED)
-    parts = [(greed, greedy.at_widths(_GREEDY_WIDTHS)), (1 - greed, weighted.at_widths(_WEIGHTED_WIDTHS))]
+    parts = [
+        (greed, greedy.at_widths(_GREEDY_WIDTHS)),
+        (1 - greed, weighted.at_widths(_WEIGHTED_WIDTHS)),
+    ]
     fitted = Mixture.join(parts)
     scouting = _SCOUTING * (1 - progress / _SCOUTING_UNTIL)
     centres = fold.newest[:_N_SCOUTS]
@@ -98,38 +87,16 @@ def _fit_components(
     return Mixture.join([(scouting, scouts), (1 - scouting, fitted)])
 
 
-def _best_forecast(
+def _aim(
     fold: Fold, mixture: Mixture, count: int, n_left: float, target: float, optimised: float
-) -> _Forecast:
-    """Try tolerances upward from that of ``count`` draws, until one is affordable."""
-    weights = normalise(fold.log_weights)
-    forecasts: list[_Forecast] = []
-    while True:
-        # What the rest of the budget would add to each draw's proposal density, in proportion.
-        log_gains = mixture.log_terms(fold.points[:count]) - fold.log_proposal[:count]
-        gains = n_left * np.exp(log_gains.clip(-100, 100))
-        forecasts.append(_forecast(weights[:count], gains, mixture.masses, optimised))
-        if forecasts[-1].ess >= target or count == len(fold):
-            break
-        count = min(int(_LEVEL_RATIO * count), len(fold))
-    sizes, masses = np.transpose([(forecast.ess, forecast.mass) for forecast in forecasts])
-    return forecasts[choose_level(sizes, masses, target)]
-
-
-def _forecast(
-    weights: np.ndarray, gains: np.ndarray, masses: np.ndarray, optimised: float
-) -> _Forecast:
-    """The final effective size, under the best factors on the components' masses.
-
-    Where the proposal density grows by 1 + gain, there will be that many times the draws, each
-    that many times lighter: the sum of squared weights becomes Σ w² / (1 + gain).
+) -> tuple[Mixture, int]:
+    """Try tolerances upward from that of ``count`` draws: the proposal for the first that the
+    budget affords, and the draws now within it.
     """
-    squares, free = weights**2 + 1e-300, np.ones(len(masses))
-    factors = free
-    for _ in range(_OPTIMISER_STEPS):
-        slopes = gains @ (squares / (1 + factors @ gains) ** 2) / masses
-        free = free * np.sqrt(slopes + 1e-300)
-        free /= free @ masses
-        factors = 1 - optimised + optimised * free
-    ess = weights.sum() ** 2 / (squares / (1 + factors @ gains)).sum()
-    return _Forecast(ess, weights.sum(), len(weights), factors)
+    counts, forecasts = [count], [optimise_shares(fold, count, mixture, n_left, optimised)]
+    while forecasts[-1].ess < target and counts[-1] < len(fold):
+        counts.append(min(int(_LEVEL_RATIO * counts[-1]), len(fold)))
+        forecasts.append(optimise_shares(fold, counts[-1], mixture, n_left, optimised))
+    masses = normalise(fold.log_weights).cumsum()[np.subtract(counts, 1)]
+    best = choose_level(np.array([forecast.ess for forecast in forecasts]), masses, target)
+    return forecasts[best].proposal, counts[best]

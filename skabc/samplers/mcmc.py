@@ -4,9 +4,9 @@ import numpy as np
 
 from skabc.prior import Prior
 from skabc.samplers.base import Budget, Measure, Particles, current
+from skabc.samplers.levels import TIE
 from skabc.samplers.metropolis import States, run_chains
 from skabc.samplers.mixture import Mixture, fit_mixture
-from skabc.samplers.pool import TIE
 from skabc.samplers.smc import smc
 from skabc.weights import resample
 

@@ -62,6 +62,14 @@ class Mixture:
             self.log_volumes + 0.5 * self.means.shape[1] * np.log(variance),
         )
 
+    def merged(self) -> "Mixture":
+        """One Gaussian with the mean and covariance of this mixture."""
+        shares = self.masses / self.masses.sum()
+        mean, between = moments(self.means, shares)
+        within = np.tensordot(shares, self.roots @ self.roots.mT, 1)
+        root = np.linalg.inv(whitener(within + between)).T
+        return Mixture.from_roots(np.ones(1), mean[None], root[None])
+
     def at_widths(self, widths: Sequence[tuple[float, float]]) -> "Mixture":
         """A copy of each component for each (share of its mass, factor on its covariance)."""
         shares, variances = np.array(widths).T[:, :, None]

@@ -4,11 +4,13 @@ import numpy as np
 
 from skabc.prior import Prior
 from skabc.samplers.base import Measure, Particles
+from skabc.samplers.levels import TIE, Levels, choose_level
 from skabc.samplers.mixture import Mixture
 from skabc.weights import normalise
 
-# Distances within this factor of each other differ by rounding alone, and count as tied.
-TIE = 1 + 1e-10
+# In a fit, no draw counts for more than about this many average draws. The cap lowers the average,
+# so it is applied this often.
+_HEAVIEST, _TAMINGS = 10, 3
 
 
 class Fold:
@@ -72,6 +74,23 @@ class Fold:
         self.points, self.outputs = self.points.take(rows, 0), self.outputs.take(rows, 0)
         self.log_prior, self.log_proposal = self.log_prior[rows], self.log_proposal[rows]
 
+    def count(self, tolerance: float) -> int:
+        """The number of draws within a tolerance."""
+        return int(self.distances.searchsorted(tolerance * TIE, "right"))
+
+    def tamed_weights(self, count: int) -> np.ndarray:
+        """Weights of the closest draws to fit a proposal to, which no single draw dominates."""
+        weights = normalise(self.log_weights[:count])
+        for _ in range(_TAMINGS):
+            weights = np.minimum(weights, _HEAVIEST * weights.mean())
+        return weights / weights.sum()
+
+    def cut(self, cutoff: float) -> None:
+        """Keep the draws within a distance."""
+        rows = slice(self.distances.searchsorted(cutoff, "right"))
+        self.points, self.outputs = self.points[rows], self.outputs[rows]
+        self.log_prior, self.log_proposal = self.log_prior[rows], self.log_proposal[rows]
+
 
 class Pool:
     """Folds that take the rounds in turn.
@@ -88,6 +107,7 @@ class Pool:
         self.prior, self.measure = prior, measure
         self.floor = floor  # the tolerance below which nothing is gained
         self.cutoff = np.inf
+        self.level: float | None = None  # the tolerance down to which proposals have followed
         self.folds = [Fold(prior) for _ in range(n_folds)]  # The first takes the next round.
         self.history: list[dict[str, float]] = []
 
@@ -112,6 +132,8 @@ class Pool:
         close = np.flatnonzero(outputs[:, 0] <= self.cutoff)
         if len(close):
             fold.insert(points.take(close, 0), outputs.take(close, 0))
+        if len(self):
+            self.levels = self._rank()
 
     def _lower_cutoff(self, distances: np.ndarray, capacity: int) -> None:
         distances = distances[distances <= self.cutoff]
@@ -124,40 +146,27 @@ class Pool:
             last = np.partition(distances, capacity)[capacity]
             self.cutoff = min(self.cutoff, max(last, self.floor) * TIE)
         for fold in self.folds:
-            fold.select(np.flatnonzero(fold.distances <= self.cutoff))
+            fold.cut(self.cutoff)
 
-    def best(self, n_particles: int) -> tuple[Particles, float]:
-        """The posterior at the tolerance of `choose_level`, and the ESS at the lowest tolerance."""
+    def _rank(self) -> Levels:
         folds = [fold for fold in self.folds if len(fold)]
-        outputs = np.concatenate([fold.outputs for fold in folds])
-        order = np.argsort(outputs[:, 0], kind="stable")
-        log_weights = np.concatenate([f.log_weights + np.log(f.n_spent) for f in folds])[order]
-        weights = normalise(log_weights)
-        distances = np.append(np.maximum(outputs[order, 0], self.floor), np.inf)
-        ends = np.flatnonzero(distances[1:] > distances[:-1] * TIE)
-        masses = np.cumsum(weights)[ends]
-        # Just above the true ratio, so that n equal weights reach an effective size of n.
-        sizes = TIE * masses**2 / (np.cumsum(weights**2)[ends] + 1e-300)
-        last = ends[choose_level(sizes, masses, n_particles)]
-        particles = Particles(
-            np.concatenate([fold.points for fold in folds]).take(order[: last + 1], 0),
-            normalise(log_weights[: last + 1]),
-            outputs.take(order[: last + 1], 0),
-            tolerance=float(distances[last]),
-            history=self.history,
+        return Levels(
+            np.concatenate([fold.points for fold in folds]),
+            np.concatenate([fold.outputs for fold in folds]),
+            np.concatenate([fold.log_weights + np.log(fold.n_spent) for fold in folds]),
+            self.floor,
         )
-        return particles, float(sizes[0])
 
+    @property
+    def at_floor(self) -> bool:
+        """Whether any draw lies within the floor."""
+        return bool(len(self) and self.levels.tolerances[0] <= self.floor * TIE)
 
-# Halving the effective size should halve the accepted mass. It is worth it if the mass falls by
-# this factor, as it does where a broad region that fits tolerably drops out.
-_MASS_GAIN = 20.0
-
-
-def choose_level(sizes: np.ndarray, masses: np.ndarray, target: float) -> int:
-    """The lowest tolerance with the target effective size, or with half if that is far lower.
-
-    ``sizes`` and ``masses`` are for rising tolerances. If none is enough, the best will do.
-    """
-    half, full = (int(np.argmax(sizes >= min(ess, sizes.max()))) for ess in (target / 2, target))
-    return half if masses[full] > _MASS_GAIN * masses[half] else full
+    def best(self, n_particles: int) -> Particles:
+        """The posterior at the lowest tolerance that this effective size allows."""
+        levels = self.levels
+        if self.level is None or (self.at_floor and levels.sizes[0] >= n_particles):
+            index = choose_level(levels.sizes, levels.masses, n_particles)
+        else:
+            index = levels.descend(self.level, n_particles)
+        return levels.particles(index, self.history)

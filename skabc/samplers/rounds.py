@@ -6,7 +6,7 @@ import numpy as np
 
 from skabc.samplers.base import Budget, Particles, current
 from skabc.samplers.mixture import Mixture
-from skabc.samplers.pool import TIE, Pool
+from skabc.samplers.pool import Pool
 
 # Chooses the next proposal (None: the prior) from the pool and the share of the budget spent.
 Propose = Callable[[Pool, float], Mixture | None]
@@ -19,6 +19,9 @@ _FIRST_SHARE = 1 / 25
 _LARGEST_ROUND = 32_000
 # Draws kept, in units of n_particles, at the start and at the end of the budget.
 _CAPACITY = (4.0, 30.0)
+# The effective size grows unevenly, so a round goes this share of the way to the guessed end, but
+# adds at least this share of the simulations so far.
+_CAUTION, _LEAST_STEP = 0.8, 0.04
 # Share of the budget, and simulations, after which distances that all tie are an error.
 _PATIENCE, _LEAST_PATIENCE = 0.2, 10_000
 
@@ -32,7 +35,7 @@ def run_rounds(
 ) -> Particles:
     """Add rounds to a pool until the budget is spent or its floor is reached."""
     size = np.clip(_FIRST_SHARE * current(budget), _SMALLEST_ROUND, _FIRST_ROUND)
-    needed = np.inf
+    needed, n_arrived = np.inf, 0
     while pool.n_spent < (n_simulations := current(budget)) and needed > 0:
         left = n_simulations - pool.n_spent
         this_size = int(min(left if left < 1.3 * size else size, max(needed, _SMALLEST_ROUND)))
@@ -42,9 +45,9 @@ def run_rounds(
         pool.add_round(proposal, this_size, capacity, rng)
         size = min(size * _GROWTH, _LARGEST_ROUND)
         if len(pool):
-            best, lowest_ess = pool.best(n_particles)
-            best.record(pool.prior, n_simulations=pool.n_spent)
-            needed = _simulations_needed(pool, best, lowest_ess, n_particles)
+            best = pool.best(n_particles).record(pool.prior, n_simulations=pool.n_spent)
+            n_before, n_arrived = n_arrived, pool.levels.count(0) if pool.at_floor else 0
+            needed = _simulations_needed(pool, (n_arrived - n_before) / this_size, n_particles)
         elif pool.n_spent >= max(_PATIENCE * n_simulations, _LEAST_PATIENCE):
             break
     if not len(pool):
@@ -57,11 +60,13 @@ def run_rounds(
     return best
 
 
-def _simulations_needed(pool: Pool, best: Particles, lowest_ess: float, n_particles: int) -> float:
-    """A guess at the simulations still needed at the floor; 0 if there is no more to gain."""
-    if best.outputs[0, 0] > pool.floor * TIE:
+def _simulations_needed(pool: Pool, rate: float, n_particles: int) -> float:
+    """A guess at the simulations still needed, if this share of them comes within the floor."""
+    ess, count = pool.levels.sizes[0], pool.levels.count(0)
+    if not pool.at_floor:
         # So many draws tied at the least distance show that the model can come no closer.
-        return 0 if lowest_ess >= _CAPACITY[1] * max(n_particles, 500) else np.inf
-    return (
-        0 if lowest_ess >= n_particles else 0.7 * pool.n_spent * (n_particles / lowest_ess - 1) + 1
-    )
+        return 0 if ess >= _CAPACITY[1] * max(n_particles, 500) else np.inf
+    if ess >= n_particles:
+        return 0
+    guess = (n_particles / ess - 1) * count / rate if rate > 0 else np.inf
+    return max(_CAUTION * guess, _LEAST_STEP * pool.n_spent)

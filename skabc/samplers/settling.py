@@ -3,7 +3,7 @@
 import numpy as np
 
 from skabc.samplers.base import Particles
-from skabc.samplers.pool import TIE
+from skabc.samplers.levels import TIE
 from skabc.weights import effective_size, moments, whitener
 
 # The closest draws, holding this share of the mass, stand for a lower tolerance.

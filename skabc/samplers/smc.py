@@ -1,33 +1,32 @@
 """Sequential Monte Carlo ABC that recycles the draws of every round.
 
 With a few statistics, a broad region that fits tolerably keeps its mass as the tolerance falls,
-as a heavy tail does. So by default each proposal is fitted to the weighted draws, at a tolerance
-that they already cover well. Between whole samples such a region drops out, and a proposal that
-follows the weights would stall in it: there, ``lean`` selects `Leaning` proposals.
+as a heavy tail does. So by default proposals are `Following`. Between whole samples such a region
+drops out, and a proposal that follows the weights would stall in it: there, ``lean`` selects
+`Leaning` proposals. At a tolerance given in advance it may not have dropped out, so the two share
+the descent.
 """
-
-import dataclasses
-import functools
 
 import numpy as np
 
 from skabc.prior import Prior
 from skabc.samplers.base import Budget, Measure, Particles
+from skabc.samplers.following import Following
 from skabc.samplers.leaning import Leaning
-from skabc.samplers.mixture import Mixture, fit_mixture
-from skabc.samplers.pool import TIE, Fold, Pool
+from skabc.samplers.mixture import Mixture
+from skabc.samplers.pool import Pool
+from skabc.samplers.relief import relieve
 from skabc.samplers.rounds import run_rounds
-from skabc.weights import normalise
 
-# Effective draws behind a proposal, at the start and at the end of the budget. With half as many,
-# a tail that holds a third of the mass is sometimes lost.
-_FITTED = (300, 900)
-# It takes at most this share of a fold's simulations, so that small budgets descend too.
-_LARGEST_SHARE = 0.2
-# Where no tolerance has that many effective draws, this share of the best will do.
-_NEARLY = 0.8
-# (share, factor on the covariance). The widest finds tails that the fit has not yet seen.
-_WIDTHS = ((0.5, 1.5), (0.35, 3.5), (0.15, 9.0))
+# Draws within a given tolerance, in a fold and for each parameter plus one, that end the descent.
+_ARRIVED = 15
+# Following's part of a shared descent, and the share of the budget by which it has fallen to 0.
+_FOLLOWING, _FOLLOWING_UNTIL = 0.75, 0.5
+# After a leaning descent the tails show only further out: the fit takes this many times the draws
+# within the tolerance, unless those are this many for each parameter plus one.
+_REACH, _ENOUGH = 4, 400
+# The share of the budget before which heavy draws lie far above the final tolerance.
+_RELIEF_FROM = 0.1
 
 
 def smc(
@@ -43,34 +42,26 @@ def smc(
 ) -> Particles:
     """Adaptive multiple importance sampling of the ABC posterior. See `Sampler`."""
     fewest = 2 * (prior.dim + 2)
-    fit = Leaning(n_simulations, n_particles, rng) if lean else functools.partial(_follow, rng)
+    following, leaning = Following(fewest, rng), Leaning(fewest, n_simulations, n_particles, rng)
 
     def propose(pool: Pool, progress: float) -> Mixture | None:
-        if len(pool.folds[1]) < fewest or not pool.folds[0].n_spent:
+        taker, source = pool.folds
+        if len(source) < fewest or not taker.n_spent:
             return start
-        return fit(pool, fewest, progress)
+        if (count := source.count(pool.floor)) >= _ARRIVED * (prior.dim + 1):
+            reach = min(_REACH * count, _ENOUGH * (prior.dim + 1)) if lean else 0
+            proposal = following.cover(source, count, max(count, reach))
+            return relieve(proposal, taker, pool.floor, n_particles / 2)
+        if lean:
+            proposal, aim = leaning(pool, progress), leaning.aim
+            if tolerance and (share := _FOLLOWING * (1 - progress / _FOLLOWING_UNTIL)) > 0:
+                proposal = Mixture.join([(1 - share, proposal), (share, following(pool, progress))])
+        else:
+            proposal, aim = following(pool, progress), following.level
+            pool.level = aim
+        if progress < _RELIEF_FROM:
+            return proposal
+        return relieve(proposal, taker, aim, n_particles / 2)
 
     pool = Pool(prior, measure, tolerance or 0.0, n_folds=2)
     return run_rounds(pool, propose, n_simulations, n_particles, rng)
-
-
-def _follow(rng: np.random.Generator, pool: Pool, fewest: int, progress: float) -> Mixture:
-    """A proposal that follows the other fold's weighted draws."""
-    fold = pool.folds[1]
-    wanted = min(np.interp(progress, (0, 1), _FITTED), _LARGEST_SHARE * fold.n_spent)
-    count = _count(fold, max(wanted, fewest), pool.floor)
-    fitted = fit_mixture(fold.points[:count], normalise(fold.log_weights[:count]), rng)
-    # The most effective draws per simulation come from the square root of the acceptance rate,
-    # and a component's root has a mass in proportion to √(mass × volume).
-    masses = normalise(0.5 * (np.log(fitted.masses) + fitted.log_volumes))
-    fitted = dataclasses.replace(fitted, masses=masses)
-    return fitted.at_widths(_WIDTHS)
-
-
-def _count(fold: Fold, wanted: float, floor: float) -> int:
-    """How many of the closest draws give the wanted effective size, without splitting a tie."""
-    weights = normalise(fold.log_weights)
-    sizes = np.cumsum(weights) ** 2 / (np.cumsum(weights**2) + 1e-300)
-    last = max(int(np.argmax(sizes >= min(wanted, _NEARLY * sizes.max()))), int(wanted) - 1)
-    level = max(fold.distances[min(last, len(fold) - 1)], floor)
-    return int(np.searchsorted(fold.distances, level * TIE, "right"))
