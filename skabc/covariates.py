@@ -49,9 +49,11 @@ class JointRows:
     def __call__(self, rows: np.ndarray, datasets: np.ndarray) -> list[Stack]:
         _check_rows(datasets.shape[1], len(self.trend))
         k = len(self.scales)
-        joint = np.empty((*datasets.shape[:2], k + self.covariates.shape[1]))
+        # Column by column in memory, as the distances read them.
+        joint = np.moveaxis(np.empty((k + self.covariates.shape[1], *datasets.shape[:2])), 0, 2)
         joint[..., :k] = (datasets.reshape(-1, *self.trend.shape) - self.trend) / self.scales
-        joint[..., k:] = self.covariates
+        for j, column in enumerate(self.covariates.T.copy(), k):
+            joint[..., j] = column
         return [(rows, joint[..., 0] if joint.shape[2] == 1 else joint)]
 
 

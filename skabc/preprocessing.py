@@ -56,7 +56,10 @@ class LagEmbedding(TransformerMixin, BaseEstimator):
         """Lag each series of ``(batch, m, k)`` by itself. One that is too short becomes empty."""
         last = self.lags_[-1]
         n_rows = max(datasets.shape[1] - last, 0)
-        return np.concatenate([datasets[:, last - lag :][:, :n_rows] for lag in self.lags_], axis=2)
+        # Column by column in memory, as the distances read them.
+        columns = np.moveaxis(datasets, 2, 0)
+        lagged = [columns[..., last - lag :][..., :n_rows] for lag in self.lags_]
+        return np.moveaxis(np.concatenate(lagged), 0, 2)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Names such as "x0" and "x0_lag1"."""

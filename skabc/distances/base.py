@@ -163,12 +163,12 @@ class SlicedDistance(Distance):
         return np.hstack([line.features(sample) for line, sample in self._project(simulated)])
 
     def _project(self, simulated: np.ndarray) -> Iterator[tuple["SlicedDistance", np.ndarray]]:
-        rows = simulated.reshape(-1, simulated.shape[2])
+        columns = by_column(simulated)
         if self._standardises:
-            rows = rows - self.centres_
+            columns = np.subtract(columns, self.centres_[:, None], order="C")
         for first in range(0, len(self.slices_), _BLOCK):
             block = slice(first, first + _BLOCK)
-            samples = np.asarray(self.directions_)[block] @ rows.T
+            samples = np.asarray(self.directions_)[block] @ columns
             if self._standardises:
                 # Equal rows must stay tied, though a product's last digit depends on their place.
                 samples += _SNAP
@@ -248,6 +248,14 @@ def power_mean(gaps: np.ndarray, p: float, weights: np.ndarray | None = None) ->
 
 def count_rows(cells: np.ndarray, n_cells: int) -> np.ndarray:
     """How often each cell occurs in each row: ``(batch, m)`` to ``(batch, n_cells)``."""
-    batch = len(cells)
-    flat = cells + np.arange(0, batch * n_cells, n_cells)[:, None]
-    return np.bincount(flat.ravel(), minlength=batch * n_cells).reshape(batch, n_cells)
+    counts = np.zeros(len(cells) * n_cells, np.int32)
+    starts = np.arange(0, len(counts), n_cells)
+    np.add.at(counts, (cells + starts[:, None]).ravel(), np.int32(1))
+    return counts.reshape(len(cells), n_cells)
+
+
+def by_column(datasets: np.ndarray) -> np.ndarray:
+    """Data sets ``(batch, m)`` or ``(batch, m, k)`` as ``(k, batch * m)``; a view if it can be."""
+    return np.moveaxis(np.atleast_3d(datasets), 2, 0).reshape(
+        -1, datasets.shape[0] * datasets.shape[1]
+    )

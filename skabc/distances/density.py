@@ -38,7 +38,7 @@ class KernelGrid:
     def __init__(self, observed: np.ndarray, scale: float, bandwidth: float) -> None:
         self.centre, self.scale = np.median(observed), scale
         self.rate = _BINS * scale / bandwidth
-        axis = self._axis(observed)
+        axis = self._axis(observed.clip(self.centre - 1e30 * scale, self.centre + 1e30 * scale))
         margin = 2 * _REACH * _BINS + 1
         self.low, n_cells = axis.min() - margin, float(np.ptp(axis)) + 2 * margin + 1
         self._check_size(n_cells / 1000, bandwidth)
@@ -66,7 +66,8 @@ class KernelGrid:
         # Single precision halves the cost, and is ample once the centre is subtracted.
         standard = values - self.centre
         standard *= 1 / self.scale
-        axis = standard.clip(-1e30, 1e30, out=standard).astype(np.float32)
+        with np.errstate(over="ignore"):
+            axis = standard.astype(np.float32)
         np.arcsinh(axis, out=axis)
         axis *= np.float32(self.rate)
         return axis
@@ -75,7 +76,7 @@ class KernelGrid:
         """The probability at each node: ``(batch, m)`` to ``(batch, n_nodes)``."""
         axis = self._axis(samples)
         axis -= self.low
-        bins = axis.clip(0, self.last, out=axis).astype(np.intp)
+        bins = axis.clip(0, self.last, out=axis).astype(np.int32)
         if self.bin_of_cell is not None:
             bins = self.bin_of_cell.take(bins)
         counts = count_rows(bins, self.n_bins).astype(np.float32)

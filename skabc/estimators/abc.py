@@ -11,7 +11,7 @@ from skabc.distances import CvM, Distance, Hellinger, Wasserstein, as_distance
 from skabc.estimators.simulating import SimulatingEstimator
 from skabc.prior import Prior
 from skabc.samplers import SAMPLERS, Particles
-from skabc.samplers.base import Measure
+from skabc.samplers.base import Measure, Worth
 from skabc.samplers.levels import TIE
 from skabc.samplers.mixture import Mixture
 from skabc.samplers.settling import is_settled
@@ -71,6 +71,7 @@ class BaseABC(SimulatingEstimator):
         *,
         tolerance: float | None = None,
         lean: bool = False,
+        final_ess: Worth | None = None,
     ) -> Particles:
         """Spend the rest of the budget. The history counts the simulations before it too."""
         n_before = simulation.n_spent
@@ -83,6 +84,7 @@ class BaseABC(SimulatingEstimator):
             n_particles=int(self.n_particles),
             tolerance=self.tolerance if tolerance is None else tolerance,
             lean=lean,
+            final_ess=final_ess,
         )
         for row in particles.history:
             row["n_simulations"] += n_before

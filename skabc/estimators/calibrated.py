@@ -99,7 +99,13 @@ class CalibratedABC(DistanceABC):
         if reweighted and tolerance is None:
             tolerance = math.sqrt(min(_INFLATION * size, _MAX_INFLATION) * (size + 2))
         particles = self._run_sampler(
-            calibration.measure, simulation, rng, calibration.start, tolerance=tolerance, lean=lean
+            calibration.measure,
+            simulation,
+            rng,
+            calibration.start,
+            tolerance=tolerance,
+            lean=lean,
+            final_ess=lambda particles: sharpen(particles, simulation.prior).ess,
         )
         if reweighted:
             particles = sharpen(particles, simulation.prior)

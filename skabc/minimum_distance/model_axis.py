@@ -1,14 +1,19 @@
 """Root densities on the axis that makes the fitted model standard normal, without the outliers."""
 
+import functools
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 from scipy.special import ndtr, ndtri
 
-from skabc.distances.base import count_rows, directions, robust_scale
+from skabc.distances.base import by_column, count_rows, directions, robust_scale
 from skabc.weights import whitener
 
 # The axis is a table over cells of asinh(x / scale): this many to a unit, for this many units.
 _CELLS, _UNITS = 1024, 16
+# A value's cell is looked up by its leading bits in single precision, dropping this many.
+_DROPPED_BITS = 14
 # The greatest normal score. The first and last bins are for values so far out that only this
 # share of data sets have one on that side.
 _REACH, _LONE = 4.2, 0.004
@@ -36,33 +41,39 @@ class ModelAxis:
         some = rows[:: len(rows) // 5000 + 1]
         self.centre = np.median(some, axis=0)
         scales = np.array([robust_scale(column) or 1.0 for column in some.T])
-        self.directions = np.diag(1 / scales)
+        self.scales, lines = scales, np.ones((1, 1))
         if (k := len(scales)) > 1:
             tamed = ((some - self.centre) / scales).clip(-4, 4)
-            spread = directions(k, min(k * (k + 1), _MAX_DIRECTIONS)) @ whitener(np.cov(tamed.T)).T
-            self.directions = spread / scales
-        n_cells = 2 * _CELLS * _UNITS + 1
-        counts = count_rows(self._cells(rows), n_cells)
+            lines = directions(k, min(k * (k + 1), _MAX_DIRECTIONS)) @ whitener(np.cov(tamed.T)).T
+        self.directions = lines.astype(np.float32)
+        counts = count_rows(self.cells(predictive[None])[:, 0], 2 * _CELLS * _UNITS + 1)
         # Midway through each cell, so that an atom has one score.
         scores = ndtri((counts.cumsum(axis=1) - counts / 2) / len(rows))
         far = np.abs(scores) > -ndtri(_LONE / (len(observed) * len(scores)))
         scores = np.where(far, np.sign(scores) * _REACH, scores.clip(_BIN - _REACH, _REACH - _BIN))
         self.tables = np.rint((scores + _REACH) / _BIN).astype(np.int16)
 
-    def _cells(self, rows: np.ndarray) -> np.ndarray:
-        centred = rows - self.centre
-        lines = centred.T * self.directions if rows.shape[1] == 1 else self.directions @ centred.T
+    def standardise(self, datasets: np.ndarray) -> np.ndarray:
+        """The columns ``(k, batch, m)``, in robust sds from the model's median."""
+        columns = np.subtract(by_column(datasets), self.centre[:, None], order="C")
+        columns *= 1 / self.scales[:, None]
         limit = np.sinh(_UNITS)
-        axis = lines.clip(-limit, limit, out=lines).astype(np.float32)
-        np.arcsinh(axis, out=axis)
-        axis *= _CELLS
-        axis += _CELLS * _UNITS + 0.5
-        return axis.astype(np.intp)
+        return (
+            columns.clip(-limit, limit, out=columns)
+            .astype(np.float32)
+            .reshape(-1, *datasets.shape[:2])
+        )
+
+    def keys(self, columns: np.ndarray) -> Iterator[np.ndarray]:
+        """For each direction, the leading bits ``(batch, m)`` of standardised rows along it."""
+        flat = columns.reshape(len(columns), -1)
+        for direction in self.directions:
+            line = direction @ flat if len(flat) > 1 else flat[0]
+            yield (line.view(np.uint32) >> _DROPPED_BITS).astype(np.intp).reshape(columns.shape[1:])
 
     def cells(self, datasets: np.ndarray) -> np.ndarray:
         """Positions ``(directions, batch, m)`` in the tables, which rise with the values."""
-        cells = self._cells(datasets.reshape(-1, len(self.centre)))
-        return cells.reshape(len(cells), *datasets.shape[:2])
+        return np.array([_cell_of_key().take(key) for key in self.keys(self.standardise(datasets))])
 
     def bins(self, sample: np.ndarray) -> np.ndarray:
         """Bins ``(directions, m)`` of one sample."""
@@ -79,8 +90,16 @@ class ModelAxis:
         return near | ((self.tables > 0) & (self.tables < N_BINS - 1))
 
 
-def _look_up(tables: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    return np.array([t.take(line, mode="clip") for t, line in zip(tables, cells, strict=True)])
+@functools.cache
+@np.errstate(invalid="ignore")
+def _cell_of_key() -> np.ndarray:
+    keys = np.arange(2 ** (32 - _DROPPED_BITS), dtype=np.uint32)
+    values = np.nan_to_num((keys << _DROPPED_BITS).view(np.float32))
+    return np.rint(_CELLS * (np.arcsinh(values).clip(-_UNITS, _UNITS) + _UNITS)).astype(np.int32)
+
+
+def _look_up(tables: np.ndarray, cells: Iterable[np.ndarray]) -> np.ndarray:
+    return np.array([t.take(line, mode="wrap") for t, line in zip(tables, cells, strict=True)])
 
 
 class MaskedRoots:
@@ -103,7 +122,8 @@ class MaskedRoots:
         self.axis, self.n_merged = axis, -(-N_BINS // _MERGED)
         masked = np.take_along_axis(mask, axis.tables, axis=1)
         masked &= axis.near_far_values(observed)
-        self.tables = np.where(masked, self.n_merged, axis.tables // _MERGED).astype(np.int16)
+        bins = np.where(masked, self.n_merged, axis.tables // _MERGED).astype(np.uint8)
+        self.tables, self.masking = bins.take(_cell_of_key(), axis=1), masked.any(axis=1)
         bandwidth = _BANDWIDTH if len(mask) == 1 else _PROJECTED_BANDWIDTH
         scores = (np.arange(self.n_merged) * _MERGED + (_MERGED - 1) / 2) * _BIN - _REACH
         nodes = np.linspace(-_REACH, _REACH, round(2 * _REACH / bandwidth) + 1)
@@ -116,8 +136,8 @@ class MaskedRoots:
         self.observed = self(observed[None])[0]
 
     def _masked(self, sample: np.ndarray) -> np.ndarray:
-        bins = _look_up(self.tables, self.axis.cells(sample[None]))
-        return (bins == self.n_merged).any(axis=(0, 1))
+        keys = self.axis.keys(self.axis.standardise(sample[None]))
+        return (_look_up(self.tables, keys) == self.n_merged).any(axis=(0, 1))
 
     def thin(self, predictive: np.ndarray, same_rows: bool) -> None:
         """From now on, drop rows of each data set so that as many remain as of the observed.
@@ -130,26 +150,30 @@ class MaskedRoots:
 
     def __call__(self, datasets: np.ndarray) -> np.ndarray:
         """Features ``(batch, f)``."""
-        m = datasets.shape[1]
+        m, columns = datasets.shape[1], self.axis.standardise(datasets)
         if self.same_rows and m == len(self.outliers):
-            datasets, size = datasets[:, ~self.outliers], self.n_kept
+            size = self.n_kept
+            columns = columns.compress(~self.outliers, axis=2) if size < m else columns
         elif (size := max(round(self.share * m), 1)) < m:
             # Evenly spaced, which is fair to a simulator that sorts its output.
-            datasets = datasets.take(((np.arange(size) + 0.5) * m / size).astype(int), axis=1)
-        cells = self.axis.cells(datasets)
-        bins = _look_up(self.tables, cells)
-        if len(bins) > 1:
-            bins[:, (bins == self.n_merged).any(axis=0)] = self.n_merged
-        counts = count_rows(bins.reshape(-1, size), self.n_merged + 1).astype(np.float32)
-        masses = counts[:, :-1] @ self.kernel
-        masses *= self.n_kept / np.maximum(size - counts[:, -1:], 1)
-        masses += _OFFSET
-        roots = np.sqrt(masses, out=masses).reshape(len(bins), len(datasets), -1)
-        if len(bins) > 1:
-            return roots.swapaxes(0, 1).reshape(len(datasets), -1)
-        cells = cells[0].astype(np.int32)
-        cells[bins[0] == self.n_merged] = 2 * _CELLS * _UNITS
-        return np.hstack([roots[0], self._spacings(cells, size - counts[:, -1:])])
+            columns = columns.take(((np.arange(size) + 0.5) * m / size).astype(int), axis=2)
+        keys = list(self.axis.keys(columns)) if len(columns) == 1 else self.axis.keys(columns)
+        bins = _look_up(self.tables, keys)
+        masked = (bins[self.masking] == self.n_merged).any(axis=0)
+        np.maximum(bins, masked * np.uint8(self.n_merged), out=bins)
+        masses = np.empty((len(datasets), len(bins), self.kernel.shape[1]), np.float32)
+        for direction, line in enumerate(bins):
+            counts = count_rows(line, self.n_merged + 1).astype(np.float32)
+            masses[:, direction] = counts[:, :-1] @ self.kernel
+        roots, sizes = masses.reshape(len(datasets), -1), size - counts[:, -1:]
+        roots *= self.n_kept / np.maximum(sizes, 1)
+        roots += _OFFSET
+        np.sqrt(roots, out=roots)
+        if not isinstance(keys, list):
+            return roots
+        cells = _cell_of_key().take(keys[0], mode="wrap")
+        cells[masked] = 2 * _CELLS * _UNITS
+        return np.hstack([roots, self._spacings(cells, sizes)])
 
     def _spacings(self, cells: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Logarithms of the gaps between quantiles of the ``sizes`` lowest cells of each row.

@@ -61,12 +61,17 @@ class Particles:
         return self
 
 
+Worth = Callable[[Particles], float]
+
+
 class Sampler(Protocol):
     """Samples prior(θ) P(distance ≤ ε | θ), with at most ``n_simulations`` simulations.
 
     ε is ``tolerance`` if that can be reached, and otherwise as small as the budget allows for an
     effective sample size of ``n_particles``. An adaptive sampler begins with the proposal
     ``start``, if one is given, in place of the prior; with ``lean`` it favours the closest draws.
+    If the caller will reweight independent draws at ``tolerance``, ``final_ess`` gives the
+    effective size that they then have.
     """
 
     def __call__(
@@ -80,4 +85,5 @@ class Sampler(Protocol):
         rng: np.random.Generator,
         start: Mixture | None = None,
         lean: bool = False,
+        final_ess: Worth | None = None,
     ) -> Particles: ...

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skabc.prior import Prior
-from skabc.samplers.base import Budget, Measure, Particles, current
+from skabc.samplers.base import Budget, Measure, Particles, Worth, current
 from skabc.samplers.levels import TIE
 from skabc.samplers.metropolis import States, run_chains
 from skabc.samplers.mixture import Mixture, fit_mixture
@@ -27,6 +27,7 @@ def mcmc(
     rng: np.random.Generator,
     start: Mixture | None = None,
     lean: bool = False,
+    final_ess: Worth | None = None,
 ) -> Particles:
     """Metropolis-Hastings that moves only if its simulation is within tolerance. See `Sampler`.
 

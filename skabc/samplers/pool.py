@@ -165,7 +165,7 @@ class Pool:
     def best(self, n_particles: int) -> Particles:
         """The posterior at the lowest tolerance that this effective size allows."""
         levels = self.levels
-        if self.level is None or (self.at_floor and levels.sizes[0] >= n_particles):
+        if self.level is None:
             index = choose_level(levels.sizes, levels.masses, n_particles)
         else:
             index = levels.descend(self.level, n_particles)

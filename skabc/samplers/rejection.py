@@ -3,7 +3,7 @@
 import numpy as np
 
 from skabc.prior import Prior
-from skabc.samplers.base import Budget, Measure, Particles
+from skabc.samplers.base import Budget, Measure, Particles, Worth
 from skabc.samplers.mixture import Mixture
 from skabc.samplers.pool import Pool
 from skabc.samplers.rounds import run_rounds
@@ -19,7 +19,8 @@ def rejection(
     rng: np.random.Generator,
     start: Mixture | None = None,
     lean: bool = False,
+    final_ess: Worth | None = None,
 ) -> Particles:
     """Draw from the prior, and keep the closest draws. See `Sampler`."""
     pool = Pool(prior, measure, tolerance or 0.0, n_folds=1)
-    return run_rounds(pool, lambda pool, progress: None, n_simulations, n_particles, rng)
+    return run_rounds(pool, lambda pool, progress: None, n_simulations, n_particles, rng, final_ess)

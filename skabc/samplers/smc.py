@@ -10,7 +10,7 @@ the descent.
 import numpy as np
 
 from skabc.prior import Prior
-from skabc.samplers.base import Budget, Measure, Particles
+from skabc.samplers.base import Budget, Measure, Particles, Worth
 from skabc.samplers.following import Following
 from skabc.samplers.leaning import Leaning
 from skabc.samplers.mixture import Mixture
@@ -39,6 +39,7 @@ def smc(
     rng: np.random.Generator,
     start: Mixture | None = None,
     lean: bool = False,
+    final_ess: Worth | None = None,
 ) -> Particles:
     """Adaptive multiple importance sampling of the ABC posterior. See `Sampler`."""
     fewest = 2 * (prior.dim + 2)
@@ -64,4 +65,4 @@ def smc(
         return relieve(proposal, taker, aim, n_particles / 2)
 
     pool = Pool(prior, measure, tolerance or 0.0, n_folds=2)
-    return run_rounds(pool, propose, n_simulations, n_particles, rng)
+    return run_rounds(pool, propose, n_simulations, n_particles, rng, final_ess)
