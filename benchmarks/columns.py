@@ -5,13 +5,14 @@ Usage: python benchmarks/columns.py [part ...] [--scale FRACTION] [--jobs N] [--
 Prints Markdown. ``--scale`` multiplies the numbers of replications.
 """
 
+import functools
+import itertools
 import time
 
 import numpy as np
 import ot
 import pandas as pd
 from calibrated import coverage, errors, main, rmse_ratio, run
-from joblib import Parallel, delayed
 from scipy import stats
 from study import HERE, joined, print_markdown
 
@@ -68,7 +69,7 @@ def run_bivariate(options):
         rows.append(
             {"Estimator": name, "Data": data, "Replications": len(ours)}
             | {"RMSE over exact Bayes on clean data": rmse_ratio(ours, exact.loc[ours.index])}
-            | {"Coverage, %": coverage(fits, name)}
+            | {"Coverage, %": coverage(fits, name), "Pooled": pooled(fits, name)}
         )
     print_markdown(rows)
 
@@ -83,13 +84,12 @@ def tobit(a, beta, b, X, size, rng):
     return np.maximum(a + np.vecdot(beta, X) + b * rng.standard_normal(size), 0)
 
 
-def covered(kind, simulator, prior, truth, share, seed):
-    rng = np.random.default_rng(seed)
-    X = rng.standard_normal((500, 3))
-    y = with_errors(simulator(**truth, X=X, size=500, rng=rng), share, rng)
-    table = kind(simulator, prior, random_state=rng, verbose=False).fit(X, y).summary()
-    values = np.hstack(list(truth.values()))
-    return ((table["lower"] < values) & (values < table["upper"])).to_numpy()
+def pooled(study, name):
+    """Coverage over all parameters, with the error from its spread across replications."""
+    records = study.records[study.records["estimator"] == name]
+    hits = records["truth"].between(records["lower"], records["upper"])
+    shares = 100 * hits.groupby(records["replication"]).mean()
+    return f"{shares.mean():.0f} ± {shares.sem():.0f}"
 
 
 def run_regression(options):
@@ -97,42 +97,64 @@ def run_regression(options):
     prior = {"a": stats.norm(0, 5), "beta": stats.norm([0, 0, 0], 5), "b": stats.uniform(0, 5)}
     shape = {"g": stats.uniform(-3, 6), "k": stats.uniform(0, 2)}
     problems = {
-        "g-and-k errors": (skewed, prior | shape, truth | {"g": 0.5, "k": 0.2}),
         "Tobit": (tobit, prior, truth),
+        "g-and-k errors": (skewed, prior | shape, truth | {"g": 0.5, "k": 0.2}),
     }
-    seeds = np.random.SeedSequence(options.seed).spawn(max(round(50 * options.scale), 2))
     rows = []
-    for title, problem in problems.items():
-        for kind in (skabc.CalibratedABC, skabc.MDEstimator):
-            rows.append({"Model": title, "Estimator": kind.__name__})
-            for data, share in (("clean", 0), ("5% gross errors", 0.05)):
-                hits = Parallel(options.jobs)(
-                    delayed(covered)(kind, *problem, share, s) for s in seeds
-                )
-                rows[-1][f"Covered, {data}"] = f"{np.sum(hits)} of {np.size(hits)}"
+    for (title, (model, prior, truth)), share in itertools.product(problems.items(), (0, 0.05)):
+
+        def generate(rng, model=model, truth=truth, share=share):
+            X = rng.standard_normal((500, 3))
+            return X, with_errors(model(**truth, X=X, size=500, rng=rng), share, rng)
+
+        kinds = (skabc.CalibratedABC, skabc.MDEstimator)
+        estimators = {kind.__name__: kind(model, prior) for kind in kinds}
+        study = run("regression", estimators, generate, truth, 32, options)
+        rows += [
+            {"Model": title, "Gross errors": f"{share:.0%}", "Estimator": name}
+            | {"Coverage, %": coverage(study, name), "Pooled": pooled(study, name)}
+            | {"RMSE": joined(table["rmse"], 3), "Seconds": f"{table['time'].iloc[0]:.0f}"}
+            for name, table in study.table().groupby("estimator")
+        ]
     print_markdown(rows)
 
 
 def run_series(options):
-    problems = [
-        (MovingAverage(1), {"theta1": -0.5}),
-        (StochasticVolatility(), {"omega": -0.736, "rho": 0.9, "sigma_v": 0.36}),
-    ]
+    volatility = StochasticVolatility(), {"omega": -0.736, "rho": 0.9, "sigma_v": 0.36}
+    problems = [(MovingAverage(1), {"theta1": -0.5}, 1, 60), (*volatility, 1, 30)]
+    problems.append((*volatility, [1, 5, 10], 40))
     rows = []
-    for model, truth in problems:
-        for share in (0, 0.01):
+    for (model, truth, lags, size), share in itertools.product(problems, (0, 0.01)):
 
-            def generate(rng, model=model, truth=truth, share=share):
-                return with_errors(model(**truth, size=1000, rng=rng), share, rng)
+        def generate(rng, model=model, truth=truth, share=share):
+            return with_errors(model(**truth, size=1000, rng=rng), share, rng)
 
-            estimators = {"ours": skabc.CalibratedABC(model, transformer=LagEmbedding())}
-            study = run("series", estimators, generate, truth, 50, options)
-            table = study.table().loc["ours"]
-            rows.append(
-                {"Model": type(model).__name__, "Outliers": f"{share:.0%}"}
-                | {"Mean": joined(table["mean"]), "RMSE": joined(table["rmse"])}
-                | {"Coverage, %": coverage(study, "ours")}
-            )
+        estimators = {"ours": skabc.CalibratedABC(model, transformer=LagEmbedding(lags))}
+        study = run("series", estimators, generate, truth, size, options)
+        table = study.table().loc["ours"]
+        rows.append(
+            {"Model": type(model).__name__, "Lags": lags, "Outliers": f"{share:.0%}"}
+            | {"Replications": len(errors(study, "ours"))}
+            | {"Mean": joined(table["mean"]), "RMSE": joined(table["rmse"])}
+            | {"Coverage, %": coverage(study, "ours"), "Pooled": pooled(study, "ours")}
+        )
+    print_markdown(rows)
+
+
+def run_signs(options):
+    """Posterior means of an MA(1) coefficient, n = 200, from pairs of neighbours."""
+    model, rows = MovingAverage(1), []
+    kinds = (skabc.HellingerABC, skabc.CvMABC, skabc.WassersteinABC)
+    estimators = {"ExactBayes": skabc.ExactBayes(model)}
+    estimators |= {kind.__name__: kind(model, transformer=LagEmbedding()) for kind in kinds}
+    for theta in (-0.6, 0.3):
+        generate = functools.partial(model, theta1=theta, size=200)
+        study = run(
+            "signs", estimators, lambda rng, f=generate: f(rng=rng), {"theta1": theta}, 10, options
+        )
+        table = study.table().droplevel("parameter")
+        cells = {name: f"{row['mean']:.2f} ({row['rmse']:.2f})" for name, row in table.iterrows()}
+        rows.append({"θ": theta} | cells)
     print_markdown(rows)
 
 
@@ -183,5 +205,5 @@ def run_transport(options):
 
 
 if __name__ == "__main__":
-    parts = [run_bivariate, run_regression, run_series, run_returns, run_transport]
+    parts = [run_bivariate, run_regression, run_series, run_signs, run_returns, run_transport]
     main({part.__name__.removeprefix("run_"): part for part in parts}, __doc__)

@@ -77,6 +77,9 @@ class _Continuous(_Univariate):
         self.logarithmic = bool(np.all(ratio < _LOG_SCALE_RATIO))
         # SciPy's named families have no gaps, so a comparison can replace the costly density.
         self.gapless = self.frozen and hasattr(stats, distribution.dist.name)
+        # The commonest prior needs no call to SciPy at all.
+        self.flat = self.frozen and type(distribution.dist) is type(stats.uniform)
+        self.log_height = -np.log(self.upper - self.lower).sum()
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         if self.frozen:
@@ -90,18 +93,17 @@ class _Continuous(_Univariate):
         return self.lower + np.exp(values) if self.logarithmic else values
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
+        if self.flat:
+            return np.where(self.contains(points), self.log_height, -np.inf)
         terms = self.distribution.logpdf(self.values(points)).reshape(points.shape)
         return (terms + points if self.logarithmic else terms).sum(axis=1)
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         if not self.gapless:
             return super().contains(points)
-        values = self.values(points)
-        return (
-            ((values > self.lower + _TINY) & (values < self.upper))
-            .reshape(points.shape)
-            .all(axis=1)
-        )
+        values = np.ascontiguousarray(self.values(points))
+        inside = (values > self.lower + _TINY) & (values < self.upper)
+        return inside.reshape(points.shape).all(axis=1) if self.shape else inside
 
     def limits(self) -> tuple[Any, Any]:
         if self.logarithmic:

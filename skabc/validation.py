@@ -50,6 +50,14 @@ def as_table(data: Any, checked: np.ndarray) -> Any:
     return data if isinstance(data, pd.DataFrame) else checked.reshape(len(checked), -1)
 
 
+def column_names(data: Any) -> list[str] | None:
+    """The names of a DataFrame's columns or of a Series, for plots."""
+    if isinstance(data, pd.Series) and data.name is not None:
+        return [str(data.name)]
+    named = isinstance(data, pd.DataFrame) and not isinstance(data.columns, pd.RangeIndex)
+    return [str(name) for name in data.columns] if named else None
+
+
 def _as_frame(data: Any) -> pd.DataFrame:
     if sparse.issparse(data):
         raise TypeError("Sparse data are not supported. Convert them with .toarray().")

@@ -45,7 +45,7 @@ class Source:
         """For the data that an estimator was fitted to."""
         step = check_estimator(estimator, fitted=True)
         covariates = step._setting["covariates"]
-        names = getattr(step, "feature_names_in_", None) if covariates is None else None
+        names = step._column_names
         return cls(step, step.prior_, step.observed_, covariates, _labels(names, step.observed_))
 
     @classmethod

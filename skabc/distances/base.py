@@ -166,9 +166,10 @@ class SlicedDistance(Distance):
         columns = by_column(simulated)
         if self._standardises:
             columns = np.subtract(columns, self.centres_[:, None], order="C")
-        for first in range(0, len(self.slices_), _BLOCK):
-            block = slice(first, first + _BLOCK)
-            samples = np.asarray(self.directions_)[block] @ columns
+        size = _BLOCK if len(columns) > _BLOCK else 1  # One line at a time stays in the cache.
+        for first in range(0, len(self.slices_), size):
+            block = slice(first, first + size)
+            samples = np.dot(np.asarray(self.directions_)[block], columns)
             if self._standardises:
                 # Equal rows must stay tied, though a product's last digit depends on their place.
                 samples += _SNAP
@@ -232,6 +233,8 @@ def robust_scale(sample: np.ndarray) -> float:
 def power_mean(gaps: np.ndarray, p: float, weights: np.ndarray | None = None) -> np.ndarray:
     """(Σ w |gap|^p)^(1/p) of each row, with equal weights by default. Overwrites ``gaps``."""
     if weights is None:
+        if p == 2:
+            return np.sqrt(np.vecdot(gaps, gaps) / gaps.shape[1])
         weights = np.full(gaps.shape[1], 1 / gaps.shape[1])
     if p == 2:
         return np.sqrt(np.square(gaps, out=gaps) @ weights)

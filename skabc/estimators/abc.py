@@ -9,6 +9,8 @@ import numpy as np
 
 from skabc.distances import CvM, Distance, Hellinger, Wasserstein, as_distance
 from skabc.estimators.simulating import SimulatingEstimator
+from skabc.minimum_distance.guide import LOST, PlateauWatch, StalledError
+from skabc.minimum_distance.search import guided_start
 from skabc.prior import Prior
 from skabc.samplers import SAMPLERS, Particles
 from skabc.samplers.base import Measure, Worth
@@ -17,6 +19,10 @@ from skabc.samplers.mixture import Mixture
 from skabc.samplers.settling import is_settled
 from skabc.simulation import Simulation
 from skabc.validation import check_count, check_number, check_option
+
+# Simulations, for each parameter plus one, in which a run must leave its distance's plateau; and
+# the least budget that leaves room for a guided start.
+_PATIENCE, _LEAST_GUIDED = 4000, 4000
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -58,7 +64,19 @@ class BaseABC(SimulatingEstimator):
         distance = self._distance().fit(observed, simulation.pilot)
         measure = functools.partial(simulation.run, statistic=distance.measure)
         lean = distance.leans(len(observed))
-        particles = self._run_sampler(measure, simulation, rng, lean=lean)
+        guidable = distance.plateau < np.inf and simulation.remaining >= _LEAST_GUIDED
+        if lean and guidable and self.sampler != "rejection":
+            patience = min(_PATIENCE * (simulation.prior.dim + 1), simulation.remaining // 8)
+            try:
+                watched = PlateauWatch(measure, distance.plateau, patience)
+                particles = self._run_sampler(watched, simulation, rng, lean=True)
+            except StalledError:
+                start = guided_start(simulation, observed, simulation.remaining // 4, rng)
+                particles = self._run_sampler(measure, simulation, rng, start, lean=True)
+                if particles.tolerance > distance.plateau:
+                    cautions.append(LOST)
+        else:
+            particles = self._run_sampler(measure, simulation, rng, lean=lean)
         cautions += self._cautions(particles, simulation)
         return particles, {"distance_": distance}
 

@@ -26,7 +26,7 @@ from skabc.simulation import Simulation
 from skabc.simulation.checkpoint import Checkpoint
 from skabc.simulator import Simulator, Step
 from skabc.table import Table
-from skabc.validation import as_table, check_count, check_data, check_rng
+from skabc.validation import as_table, check_count, check_data, check_rng, column_names
 from skabc.weights import resample
 
 # Rounds in which `sample` replaces failed simulations before it gives up.
@@ -72,6 +72,7 @@ class Estimator(BaseEstimator, ABC):
             delattr(self, name)
         self.__dict__.update(results, prior_=prior, observed_=observed, warnings_=cautions)
         self._setting: dict[str, Any] = working._setting
+        self._column_names = column_names(data)
         validate_data(self, table, skip_check_array=True)
         for caution in cautions:
             warnings.warn(caution, ConvergenceWarning, stacklevel=2)

@@ -11,6 +11,7 @@ from skabc import plot
 from skabc.distances import Distance
 from skabc.estimators.abc import DistanceABC
 from skabc.minimum_distance.calibration import calibrate
+from skabc.minimum_distance.outliers import outlier_notes
 from skabc.minimum_distance.search import search
 from skabc.minimum_distance.sharpening import sharpen
 from skabc.samplers import Particles
@@ -23,8 +24,8 @@ _SEARCH_SHARE = 0.4
 # A ball of radius ε in k dimensions adds ε² / (k + 2) to the statistic's variance, which the
 # reweighting then takes out. By default that may be this much for each dimension, up to a limit.
 _INFLATION, _MAX_INFLATION = 0.07, 0.3
-# Among fewer rows none can be called an outlier, and the posterior is too far from normal for a
-# local statistic. The sorted sample is then both sufficient and short, so ABC runs on that.
+# Among fewer rows, or equal ones, none can be called an outlier, and the posterior is too far from
+# normal for a local statistic. The sorted sample is sufficient, so ABC runs on that.
 _FEWEST_ROWS = 10
 # A larger share of outliers is more likely a model that does not fit.
 _MANY_OUTLIERS = 0.25
@@ -87,7 +88,8 @@ class CalibratedABC(DistanceABC):
         cautions: list[str],
     ) -> tuple[Particles, dict[str, Any]]:
         distance = self._distance()
-        if distance.is_whole_sample and len(observed) < _FEWEST_ROWS:
+        constant = not np.ptp(observed, axis=0).any()
+        if distance.is_whole_sample and (len(observed) < _FEWEST_ROWS or constant):
             self.distance = "wasserstein"  # on the copy that is being fitted
             particles, results = super()._infer(observed, simulation, rng, cautions)
             return particles, results | {"outliers_": None}
@@ -122,10 +124,7 @@ class CalibratedABC(DistanceABC):
         return particles, results
 
     def _notes(self) -> list[str]:
-        if self.outliers_ is None:
-            return super()._notes()
-        count = f"{self.outliers_.sum()} of {len(self.outliers_):,} observations"
-        return [f"{count} set aside as outliers.", *super()._notes()]
+        return [*outlier_notes(self.outliers_), *super()._notes()]
 
     def plot_outliers(self, column: int = 0, ax: Any = None) -> "Axes":
         """Draw one column of the data, the fitted model, and the observations set aside.
@@ -135,9 +134,11 @@ class CalibratedABC(DistanceABC):
         """
         check_is_fitted(self)
         if self.outliers_ is None:
-            raise ValueError("Only a Hellinger fit to 10 or more rows looks for outliers.")
+            raise ValueError(
+                "Only a Hellinger fit to 10 or more rows that vary looks for outliers."
+            )
         data, model = (rows.reshape(len(rows), -1)[:, column] for rows in self._compared)
         label = f"column {column}" if self._compared[0].ndim > 1 else "observed value"
-        if hasattr(self, "feature_names_in_") and np.array_equal(self._compared[0], self.observed_):
-            label = self.feature_names_in_[column] if self._setting["covariates"] is None else label
+        if self._column_names and np.array_equal(self._compared[0], self.observed_):
+            label = self._column_names[column]
         return plot.outliers(data, model, self.outliers_, label=label, ax=ax)

@@ -1,27 +1,23 @@
 """Minimum-distance estimation."""
 
-import functools
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from skabc.distances import Distance, Summaries, as_distance
 from skabc.distances.base import SlicedDistance
-from skabc.distances.folding import Folded
 from skabc.estimators.simulating import SimulatingEstimator
-from skabc.minimum_distance.polish import Draws, Minimum, polish
-from skabc.minimum_distance.regression import Quadratic, n_terms, simulate_design
-from skabc.minimum_distance.resampling import block_sample, default_block_length, hac_covariance
+from skabc.minimum_distance.local_models import NO_TERMS, Errors, LocalModels, sets_outliers_aside
+from skabc.minimum_distance.outliers import outlier_notes
+from skabc.minimum_distance.polish import Minimum, polish
+from skabc.minimum_distance.resampling import default_block_length
 from skabc.minimum_distance.sandwich import FeatureModel
 from skabc.minimum_distance.search import search
-from skabc.minimum_distance.surface import SquaredDistances, SurfaceModel
 from skabc.prior import Prior
-from skabc.simulation import Simulation, Statistic
 from skabc.table import Table
 from skabc.validation import check_count, check_level, check_option
 
@@ -31,25 +27,9 @@ _COV_TYPES = {
     "block_bootstrap": "bootstrap of blocks",
     "hac": "Newey-West",
 }
-_NO_TERMS = (
-    "cov_type='hac' needs summaries that are means over the observations, such as Moments or "
-    "Autocovariances. Use cov_type='block_bootstrap'."
-)
 _SEARCH_SHARE = 0.5
-# Points in a rough and in the final design. Each stands for n_replicates simulations.
-_DESIGN = {"features": (250, 1500), "surface": (150, 600)}
-# The design's covariance over the estimate's. A surface must reach the bootstrap's estimates.
-_WIDTH = {"features": 1.0, "surface": 3.0}
-# Bootstrap samples behind a covariance of features, and for a rough and a final surface.
-_N_RESAMPLES, _N_SURFACES = 1000, (40, 200)
-# Data sets for each point of a surface, if the distance cannot pool them.
-_MOST_MEASURED = 3
 # Other modes that hold this share of the search's draws fit about as well.
 _RIVAL_SHARE = 0.1
-# The errors need the features' covariance, and its eigenvalues: seconds of work at this many.
-_MAX_FEATURES = 2000
-# More are folded to this many, which moves a distance by about 2%.
-_N_FOLDED = 1000
 # Rows times directions for a surface, which keeps them for each bootstrap sample: 3 GB in all.
 _MAX_SURFACE_NUMBERS = 2_000_000
 
@@ -98,6 +78,9 @@ class MDEstimator(SimulatingEstimator):
         take as known.
     j_test_ : JTest or None
         For summaries.
+    outliers_ : boolean ndarray of shape (n,), or None
+        The rows set aside, which the Hellinger distance does on several columns, lags or
+        covariates.
     distance_, history_, n_simulations_, n_failed_, warnings_, prior_, observed_
         As for `DistanceABC`; the history is that of the search.
 
@@ -128,7 +111,7 @@ class MDEstimator(SimulatingEstimator):
         block_length = self._block_length(len(observed))
         distance = as_distance(self.distance)
         if self.cov_type == "hac" and not isinstance(distance, Summaries):
-            raise ValueError(_NO_TERMS)
+            raise ValueError(NO_TERMS)
         paired = self._setting["covariates"] is not None and not distance.is_whole_sample
         if paired and "bootstrap" in self.cov_type:
             raise ValueError(
@@ -137,9 +120,11 @@ class MDEstimator(SimulatingEstimator):
             )
         _check_surface(distance, observed)
         with self._simulation(observed, prior, rng, self._budget()) as simulation:
-            found = search(simulation, distance, observed, _SEARCH_SHARE, rng, cautions)
-            local = _LocalModels(self, simulation, distance, observed, block_length, rng)
-            minimum = polish(found.last, prior, local, _WIDTH[local.kind])
+            resist = sets_outliers_aside(distance, observed)
+            found = search(simulation, distance, observed, _SEARCH_SHARE, rng, cautions, resist)
+            errors = Errors(self.cov_type, block_length, int(self.n_replicates))
+            local = LocalModels(simulation, distance, observed, errors, rng)
+            minimum = polish(found.last, prior, local, local.width)
         results = _estimates(minimum, prior)
         cautions += _cautions(minimum, results["status_"])
         j_test = None
@@ -150,6 +135,7 @@ class MDEstimator(SimulatingEstimator):
             **self._simulation_results(simulation),
             "distance_": distance,
             "j_test_": j_test,
+            "outliers_": local.outliers,
             "history_": pd.DataFrame(found.history).rename_axis("round"),
             "_points": minimum.point[None],
             "_weights": np.ones(1),
@@ -190,7 +176,7 @@ class MDEstimator(SimulatingEstimator):
             table.with_notes(f"The errors take the estimate of {known} as known.")
         if (test := self.j_test_) and test.df > 0:
             table.with_notes(f"J = {test.statistic:.2f} on {test.df} df, p = {test.pvalue:.3f}.")
-        return table.with_notes(*self._notes())
+        return table.with_notes(*outlier_notes(self.outliers_), *self._notes())
 
 
 def _check_surface(distance: Distance, observed: np.ndarray) -> None:
@@ -203,79 +189,6 @@ def _check_surface(distance: Distance, observed: np.ndarray) -> None:
             f"directions is {_MAX_SURFACE_NUMBERS:,}; got {size:,}. Use 'hellinger', 'cvm' or "
             "Wasserstein(p=2), which need none."
         )
-
-
-def _features(distance: Distance, observed: np.ndarray) -> Statistic:
-    n_features = distance.features(observed[None]).shape[1]
-    if n_features <= _MAX_FEATURES:
-        return distance.features
-    if isinstance(distance, Summaries):
-        raise ValueError(
-            f"There are {n_features:,} summaries, and optimal weights can be estimated for at most "
-            f"{_MAX_FEATURES:,}. Use fewer, or a distance between whole samples."
-        )
-    return Folded(distance.features, n_features, _N_FOLDED)
-
-
-class _LocalModels:
-    """Fits the kind of local model that suits the distance, at the size that the budget allows."""
-
-    def __init__(
-        self,
-        estimator: MDEstimator,
-        simulation: Simulation,
-        distance: Distance,
-        observed: np.ndarray,
-        block_length: int,
-        rng: np.random.Generator,
-    ) -> None:
-        self.simulation, self.distance, self.observed, self.rng = (
-            simulation,
-            distance,
-            observed,
-            rng,
-        )
-        self.n_replicates, self.cov_type = int(estimator.n_replicates), estimator.cov_type
-        self.resample = functools.partial(block_sample, observed, block_length, rng)
-        self.kind = "features" if distance.is_euclidean else "surface"
-        if self.kind == "features":
-            self.features = _features(distance, observed)
-        self.noise = None
-        if self.cov_type == "hac":
-            terms = distance.summary_.terms(observed) if isinstance(distance, Summaries) else None
-            if terms is None:
-                raise ValueError(_NO_TERMS)
-            self.noise = hac_covariance(terms, block_length)
-        elif self.cov_type != "model" and self.kind == "features":
-            values = np.vstack([self.features(self.resample()[None]) for _ in range(_N_RESAMPLES)])
-            self.noise = np.atleast_2d(np.cov(values[np.isfinite(values).all(axis=1)].T))
-
-    def __call__(self, draws: Draws, final: bool) -> FeatureModel | SurfaceModel:
-        if self.kind == "features":
-            target = self.features(self.observed[None])[0]
-            regression = self._regress(draws, final, self.features, len(target), 1)
-            return FeatureModel(
-                regression, target, self.noise, isinstance(self.distance, Summaries)
-            )
-        size = min(_N_SURFACES[final], max(self.simulation.remaining // 20, 10))
-        simulated = self.simulation.datasets(np.tile(draws.centre, (size, 1)))
-        samples = simulated if self.cov_type == "model" else [self.resample() for _ in range(size)]
-        refitted = [clone(self.distance).fit(sample, lambda _: simulated) for sample in samples]
-        statistic = SquaredDistances([self.distance, *refitted])
-        n_pooled = self.n_replicates if self.distance.pools else 1
-        return SurfaceModel(self._regress(draws, final, statistic, 1 + len(samples), n_pooled))
-
-    def _regress(
-        self, draws: Draws, final: bool, statistic: Any, width: int, n_pooled: int
-    ) -> Quadratic:
-        n_points = max(_DESIGN[self.kind][final], (10, 30)[final] * n_terms(len(draws.root)))
-        affordable = self.simulation.remaining // (1 if final else 8)
-        size = max(min(n_points * self.n_replicates, affordable) // n_pooled, 1)
-        if self.kind == "surface":
-            # Each simulation is measured against every bootstrap sample, at far more cost.
-            size = min(size, _MOST_MEASURED * n_points)
-        design = simulate_design(self.simulation, draws(size, self.rng), statistic, width, n_pooled)
-        return Quadratic(design.points[:, draws.free], design.features)
 
 
 def _estimates(minimum: Minimum, prior: Prior) -> dict[str, Any]:

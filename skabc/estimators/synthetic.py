@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from skabc.distances import Summaries
 from skabc.estimators.on_summaries import SummaryEstimator
+from skabc.minimum_distance.search import search
 from skabc.posterior import Posterior
 from skabc.prior import Prior
 from skabc.samplers import tempering
 from skabc.samplers.importance import importance_chains
+from skabc.samplers.relocation import relocate
 from skabc.synthetic import checks
 from skabc.synthetic.covariance import check_shrinkage
 from skabc.synthetic.densities import DENSITIES
@@ -35,6 +38,9 @@ _HOPELESS_EVALUATIONS, _HOPELESS_REPLICATES = 1000, 8
 _POPULATION, _POPULATION_PER_PARAMETER = 256, 50
 # Share of the remaining budget that a warm-up may take, and the stages that must fit in it.
 _WARM_UP, _MIN_STAGES = 0.3, 6
+# Far too wide a scale puts the data a fixed number of sds off, and tempering can stall on that
+# plateau. So a misfit is checked by a search on the summaries, with this share of the budget.
+_SEARCH_SHARE = 0.1
 # Evaluations that the smallest fit needs, and more for each parameter.
 _MIN_EVALUATIONS, _MIN_EVALUATIONS_PER_PARAMETER = 500, 100
 
@@ -119,6 +125,14 @@ class SyntheticLikelihood(SummaryEstimator):
                 simulation, summary, first, density, self.shrinkage, self.robust, rng
             )
             population, noise = self._warm_up(prior, likelihood, f, wanted, rng)
+            if checks.mismatch_table(population.states.outputs, summary, first)["unmatched"].any():
+                distance = Summaries(vars(self)["summary"])
+                found = search(simulation, distance, observed, _SEARCH_SHARE, rng, [])
+                likelihood.n_replicates, before = first, likelihood.n_replicates
+                if better := relocate(prior, likelihood, population, found.last, rng):
+                    population, noise = self._warm_up(prior, likelihood, f, wanted, rng, better)
+                else:
+                    likelihood.n_replicates = before
             likelihood.density = self.likelihood
             if noise > _HOPELESS_NOISE:
                 # One lucky estimate would take all the weight; separate chains keep one each.
@@ -178,11 +192,12 @@ class SyntheticLikelihood(SummaryEstimator):
         f: int,
         wanted: int,
         rng: np.random.Generator,
+        population: tempering.Population | None = None,
     ) -> tuple[tempering.Population, float]:
         """Temper, and set the replicates from the noise; again, if the noise stalled the first."""
         size = max(_POPULATION, _POPULATION_PER_PARAMETER * prior.dim)
         size = min(size, likelihood.limit(_WARM_UP) // _MIN_STAGES)
-        least, population = likelihood.n_replicates, None
+        least = likelihood.n_replicates
         for _ in range(2):
             limit = likelihood.limit(_WARM_UP)
             if population is not None:

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skabc.distances import Distance, Hellinger, Summaries
-from skabc.minimum_distance.model_axis import MaskedRoots, ModelAxis
-from skabc.minimum_distance.outliers import scan
+from skabc.minimum_distance.features import bounded_features, masked_roots, n_predictive
 from skabc.minimum_distance.regression import simulate_design
 from skabc.minimum_distance.search import Found
 from skabc.minimum_distance.sharpening import sharpen
@@ -33,8 +32,6 @@ _ROUGH, _FINAL = _Pass(True, 1000, (3.0, 15.0)), _Pass(False, 3000, (1.3,))
 _ROUGH_SIMULATIONS, _ROUGH_PARTICLES = 3000, 400
 # Simulations that a design needs for each feature, or noise swamps the directions learned.
 _DESIGN_PER_FEATURE = 20
-# Rows simulated to learn the model's axis, and the limits on the data sets that hold them.
-_PREDICTIVE_ROWS, _PREDICTIVE_SETS = 100_000, (150, 600)
 # The scan's model gives no draw more weight than this quantile of the weights.
 _CENTRAL = 0.5
 # No step takes more than this share of the budget that is left.
@@ -101,18 +98,13 @@ def _learn(
     outliers = predictive = None
     features: Statistic
     if isinstance(distance, Hellinger):
-        size = _afford(
-            simulation, int(np.clip(_PREDICTIVE_ROWS // len(observed), *_PREDICTIVE_SETS))
-        )
-        datasets = simulation.datasets(fitted.points[resample(_central(fitted), size, rng)])
-        predictive = np.concatenate(datasets)
-        axis = ModelAxis(observed, predictive)
-        mask = scan(axis, observed, datasets, settings.lenient)
-        roots = MaskedRoots(axis, mask, observed)
-        roots.thin(predictive, same_rows=simulation.simulator.covariates is not None)
+        size = _afford(simulation, n_predictive(len(observed)))
+        points = fitted.points[resample(_central(fitted), size, rng)]
+        roots, predictive = masked_roots(simulation, observed, points, settings.lenient)
         features, target, outliers = roots, roots.observed, roots.outliers
     else:
-        features, target = distance.features, distance.features(observed[None])[0]
+        features = bounded_features(distance, observed)
+        target = features(observed[None])[0]
     prior, shape = simulation.prior, fit_mixture(cloud.points, cloud.weights, rng)
     near = shape.at_widths([(1 / len(settings.widths), width) for width in settings.widths])
     size = max(settings.design * (prior.dim + 1), _DESIGN_PER_FEATURE * len(target))

@@ -35,12 +35,14 @@ class FeatureModel:
         self.regression, self.observed, self.trusts_model = regression, observed, noise is None
         simulated = regression.noise()
         noise = simulated if noise is None else noise
-        self.metric = _inverse_root(noise) if optimal else np.eye(len(noise))
-        if not optimal:
-            self.metric /= np.sqrt(np.linalg.eigvalsh(simulated)[-1]) or 1.0
-        self.noise, self.simulated_noise = (
-            self.metric.T @ c @ self.metric for c in (noise, simulated)
-        )
+        if optimal:
+            self.metric = _inverse_root(noise)
+            noise, simulated = (self.metric.T @ c @ self.metric for c in (noise, simulated))
+        else:
+            largest = np.linalg.eigvalsh(simulated)[-1] or 1.0
+            self.metric = np.eye(len(noise)) / np.sqrt(largest)
+            noise, simulated = noise / largest, simulated / largest
+        self.noise, self.simulated_noise = noise, simulated
 
     def _gap(self, local: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The weighted model minus data, and its Jacobian."""

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skabc.distances import Distance, Hellinger, Summaries, Wasserstein
-from skabc.distances.base import robust_scale
+from skabc.distances import Distance, Hellinger, Summaries
+from skabc.minimum_distance.features import check_summary_count
+from skabc.minimum_distance.guide import LOST, Guide
 from skabc.minimum_distance.regression import n_terms
 from skabc.samplers import Particles
 from skabc.samplers.mixture import Mixture, fit_mixture
@@ -56,22 +57,6 @@ class CappedHellinger:
         return np.sqrt(np.vecdot(gaps, gaps), dtype=float)
 
 
-class _Guide:
-    """The Wasserstein distance on an asinh scale: it has no maximum, and resists outliers."""
-
-    def __init__(self, observed: np.ndarray) -> None:
-        columns = observed.reshape(len(observed), -1).T
-        self.centre = np.median(columns, axis=1)
-        self.scale = np.array([robust_scale(column) or 1.0 for column in columns])
-        self.distance = Wasserstein(method="sliced").fit(self._warp(observed))
-
-    def _warp(self, data: np.ndarray) -> np.ndarray:
-        return np.arcsinh((data - self.centre) / self.scale)
-
-    def __call__(self, datasets: np.ndarray) -> np.ndarray:
-        return self.distance.measure(self._warp(datasets))
-
-
 def search(
     simulation: Simulation,
     distance: Distance,
@@ -94,22 +79,15 @@ def search(
             f"{simulation.budget:,}."
         )
     distance.fit(observed, simulation.pilot)
+    if isinstance(distance, Summaries):
+        check_summary_count(len(distance.scales_))
     limit = simulation.n_spent + int(share * simulation.remaining)
 
     def run_stage(
         measure: Statistic, wanted: int, n_pooled: int, start: Mixture | None
     ) -> Particles:
-        left = (limit - simulation.n_spent) // n_pooled
-        size = min(wanted * (prior.dim + 1), max(left // 2, min(left, _SMALLEST_STAGE)))
-        return smc(
-            prior,
-            functools.partial(simulation.run_pooled, statistic=measure, n_pooled=n_pooled),
-            n_simulations=size,
-            n_particles=min(_PARTICLES * (prior.dim + 1), size // 4),
-            tolerance=None,
-            rng=rng,
-            start=start,
-            lean=True,
+        return _run_stage(
+            simulation, measure, wanted, limit - simulation.n_spent, n_pooled, start, rng
         )
 
     try:
@@ -119,14 +97,10 @@ def search(
             raise
         first = None
     if first is None or first.tolerance > distance.plateau:
-        # Far from the data a bounded distance is flat, so an unbounded one leads the way there.
-        guided = run_stage(_Guide(observed), 2 * _FIRST_STAGE, 1, None)
-        first = run_stage(distance.measure, _FIRST_STAGE, 1, _restart(guided, simulation, rng))
+        start = guided_start(simulation, observed, limit - simulation.n_spent, rng)
+        first = run_stage(distance.measure, _FIRST_STAGE, 1, start)
         if first.tolerance > distance.plateau:
-            cautions.append(
-                "The search found no simulation close to the data, so the result means little. "
-                "Check that the prior covers them, narrow it, or raise n_simulations."
-            )
+            cautions.append(LOST)
     measure: Statistic = distance.measure
     if resist and isinstance(distance, Hellinger):
         measure = CappedHellinger(distance, observed)
@@ -141,6 +115,38 @@ def search(
         if isinstance(distance, Summaries) and distance.scales is None:
             distance.rescale(Pilot(simulation, rng, start.draw), _SMALLEST_STAGE // 2)
         stages.append(run_stage(measure, _STAGE, n_pooled, start))
+
+
+def _run_stage(
+    simulation: Simulation,
+    measure: Statistic,
+    wanted: int,
+    allowed: int,
+    n_pooled: int,
+    start: Mixture | None,
+    rng: np.random.Generator,
+) -> Particles:
+    """A small SMC run, of ``wanted`` points for each parameter plus one if that is allowed."""
+    prior, left = simulation.prior, allowed // n_pooled
+    size = min(wanted * (prior.dim + 1), max(left // 2, min(left, _SMALLEST_STAGE)))
+    return smc(
+        prior,
+        functools.partial(simulation.run_pooled, statistic=measure, n_pooled=n_pooled),
+        n_simulations=size,
+        n_particles=min(_PARTICLES * (prior.dim + 1), size // 4),
+        tolerance=None,
+        rng=rng,
+        start=start,
+        lean=True,
+    )
+
+
+def guided_start(
+    simulation: Simulation, observed: np.ndarray, allowed: int, rng: np.random.Generator
+) -> Mixture:
+    """A first proposal near the data, from a run on the `Guide` with half of ``allowed``."""
+    guided = _run_stage(simulation, Guide(observed), 2 * _FIRST_STAGE, allowed, 1, None, rng)
+    return _restart(guided, simulation, rng)
 
 
 def _check_size(stage: Particles, simulation: Simulation) -> None:

@@ -25,7 +25,9 @@ def sharpen(particles: Particles, prior: Prior) -> Particles:
     """Reweight independent draws whose ``outputs[:, 1:]`` are simulated minus observed values."""
     points = np.where(prior.continuous, particles.points, np.rint(particles.points))
     gaps, least = particles.outputs[:, 1:], _DRAWS_PER_TERM * (prior.dim + 1)
-    if len(points) < 2 * least:
+    # Gaps are in noise sds. Where they all tie, the regression would fit rounding errors.
+    gaps = gaps[:, np.ptp(gaps, axis=0) > 1e-6]
+    if len(points) < 2 * least or not gaps.size:
         return particles
     # Given θ, the weights say nothing about the gap, so the regressions leave them out.
     labels = label_pieces(particles.points, least)

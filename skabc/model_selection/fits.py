@@ -1,6 +1,7 @@
 """Running a study's fits: in parallel, from a store where possible, and without losing any."""
 
 import copy
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +54,9 @@ def run_fits(
         found = enumerate(map(store.get, keys))
         results = {index: result | {"reused": True} for index, result in found if result}
     pending = [index for index in range(len(fits)) if index not in results]
-    cases = [(estimators[fits[index].name], fits[index], level) for index in pending]
-    for position, attempt in attempt_each(_fit, cases, n_jobs, verbose):
+    # The estimators go with the function, which a worker receives once.
+    run, cases = functools.partial(_fit, estimators, level), [(fits[index],) for index in pending]
+    for position, attempt in attempt_each(run, cases, n_jobs, verbose):
         index, result = pending[position], attempt.value or {"estimates": {}, "ess": np.nan}
         result |= {"error": attempt.error, "time": attempt.seconds, "warning": attempt.warning}
         if store is not None and not attempt.error:
@@ -78,9 +80,10 @@ def quiet_copy(estimator: Any, seed: int) -> Any:
     return prepared.set_params(**{k: settings[v] for k, v in last_words.items() if v in settings})
 
 
-def _fit(estimator: Any, fit: Fit, level: float) -> Result:
+def _fit(estimators: dict[str, Any], level: float, fit: Fit) -> Result:
     # A copy, since the other estimators must see the same data.
-    fitted = quiet_copy(estimator, fit.seed).fit(*fit_arguments(copy.deepcopy(fit.data)))
+    arguments = fit_arguments(copy.deepcopy(fit.data))
+    fitted = quiet_copy(estimators[fit.name], fit.seed).fit(*arguments)
     return _read(final_step(fitted), level)
 
 

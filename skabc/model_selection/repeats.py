@@ -1,5 +1,6 @@
 """Repeating an analysis on many data sets, with one warning for all that went wrong."""
 
+import functools
 import time
 import traceback
 import warnings
@@ -7,10 +8,9 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from joblib import Parallel, delayed
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
-from skabc.simulation import progress_bar
+from skabc.simulation import Workers, progress_bar
 
 # If the analyses of this many first cases all fail, the fault is in the settings, not the data.
 _PATIENCE = 10
@@ -29,9 +29,9 @@ def attempt_each(
     analyse: Callable[..., Any], cases: Sequence[tuple], n_jobs: int | None, verbose: bool | str
 ) -> Generator[tuple[int, Attempt], None, None]:
     """The position of each case and the outcome of ``analyse(*case)``, as soon as it ends."""
-    tasks = (delayed(_attempt)(index, analyse, case) for index, case in enumerate(cases))
+    outcomes = Workers(n_jobs).map(functools.partial(_attempt, analyse), enumerate(cases))
     with progress_bar(len(cases), verbose, " fits") as progress:
-        for outcome in Parallel(n_jobs, return_as="generator_unordered")(tasks):
+        for outcome in outcomes:
             progress.update()
             yield outcome
 
@@ -79,7 +79,8 @@ def announce(
     return notes
 
 
-def _attempt(index: int, analyse: Callable[..., Any], case: tuple) -> tuple[int, Attempt]:
+def _attempt(analyse: Callable[..., Any], task: tuple[int, tuple]) -> tuple[int, Attempt]:
+    index, case = task
     value, error, started = None, "", time.perf_counter()
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:

@@ -41,6 +41,8 @@ _MIN_CHAINS, _MAX_CHAINS = 8, 32
 _BURN_IN = 8
 # Steps that each chain needs for its diagnostics to mean something.
 MIN_STEPS = 32
+# Chains whose log-likelihood rises by this many of its sds lose their first half as well.
+_CLIMB = 0.25
 # Draws to which a proposal is fitted; more would cost time and add little.
 _MAX_FITTED = 4096
 # Chains that agree, and have 32 effective draws each, give an R-hat of about 1.03.
@@ -181,8 +183,17 @@ def sample(
         leg, dropped = next_leg(chains.points, particles.ess, ess, likelihood.n_spent - n_before), 0
         if not leg or likelihood.n_spent + n_chains > n_evaluations:
             return particles
+        if _is_climbing(chains):
+            chains = States(*(part[:, part.shape[1] // 2 :] for part in chains))
+            particles = Particles.from_chains(*chains)
         points = particles.points[:: len(particles.points) // _MAX_FITTED + 1]
         proposal = fit_proposal(points, np.full(len(points), 1 / len(points)), proposal, rng)
+
+
+def _is_climbing(chains: States) -> bool:
+    """Whether the log-likelihood is higher in the second half, as it is before equilibrium."""
+    early, late = np.array_split(chains.outputs[:, :, 0], 2, axis=1)
+    return early.shape[1] >= MIN_STEPS and late.mean() - early.mean() > _CLIMB * late.std()
 
 
 def shortfalls(ess: float, wanted: int, r_hat: float, remedy: str) -> list[str]:
@@ -226,7 +237,7 @@ def _next_rise(log_likelihoods: np.ndarray, most: float) -> float:
         weights = normalise(np.exp(log_rise) * log_likelihoods)
         return effective_size(weights) - _KEPT * len(weights)
 
-    if surplus(np.log(most)) >= 0:
+    if most == 0 or surplus(np.log(most)) >= 0:
         return most
     harmless = np.log(0.1) - np.log(-log_likelihoods.min())
     return float(np.exp(optimize.brentq(surplus, harmless, np.log(most), xtol=0.01)))

@@ -89,12 +89,9 @@ class Work:
         """The finite statistics of a batch, and the number of its simulations that failed."""
         keep = _keep_observed if self.simulator.allow_missing else _keep_finite
 
-        def usable(stacks: list[Stack]) -> list[Stack]:
-            return [(rows, data) for rows, data in itertools.starmap(keep, stacks) if data.size]
-
-        stacks = usable(stacks)
+        stacks = _usable(stacks, keep)
         for step in self.simulator.steps:
-            stacks = usable([stack for rows, data in stacks for stack in step(rows, data)])
+            stacks = _usable([stack for rows, data in stacks for stack in step(rows, data)], keep)
         n_failed = size - _count(stacks)
         if n_pooled > 1:
             stacks = _pool(stacks, n_pooled, complete=not n_failed)
@@ -111,8 +108,12 @@ def by_row(stacks: list[Stack]) -> dict[int, np.ndarray]:
     return dict(sorted(found.items()))
 
 
+def _usable(stacks: list[Stack], keep: Callable[..., Stack]) -> list[Stack]:
+    return [(rows, data) for rows, data in itertools.starmap(keep, stacks) if data.size]
+
+
 def _count(stacks: list[Stack]) -> int:
-    return sum(len(rows) for rows, _ in stacks)
+    return sum([len(rows) for rows, _ in stacks])
 
 
 def _join(stacks: list[Stack]) -> list[Stack]:
@@ -141,7 +142,7 @@ def _pool(stacks: list[Stack], n_pooled: int, complete: bool) -> list[Stack]:
 
 def _keep_finite(rows: np.ndarray, values: np.ndarray) -> Stack:
     finite = np.isfinite(values)
-    if finite.all():
+    if np.count_nonzero(finite) == finite.size:
         return rows, values
     keep = finite.reshape(len(rows), -1).all(axis=1)
     return rows[keep], values[keep]

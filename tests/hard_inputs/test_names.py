@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -40,3 +41,9 @@ def test_names_stay_text_in_plots():
 def test_a_clash_of_names_is_an_error(name):
     with pytest.raises(ValueError, match=r"clashes with .* Rename"):
         skabc.Prior({"v": stats.norm([0, 0]), name: stats.norm()})
+
+
+def test_a_series_keeps_its_name():
+    fit = make("calibrated").fit(pd.Series(Y, name="height"))
+    assert fit.plot_outliers().get_xlabel() == "height"
+    fit.score(pd.Series(Y, name="other"))
