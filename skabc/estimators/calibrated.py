@@ -88,7 +88,8 @@ class CalibratedABC(DistanceABC):
         cautions: list[str],
     ) -> tuple[Particles, dict[str, Any]]:
         distance = self._distance()
-        constant = not np.ptp(observed, axis=0).any()
+        # Equal values are a fair sample of counts; otherwise the distance refuses them.
+        constant = not np.ptp(observed, axis=0).any() and not (observed[0] % 1).any()
         if distance.is_whole_sample and (len(observed) < _FEWEST_ROWS or constant):
             self.distance = "wasserstein"  # on the copy that is being fitted
             particles, results = super()._infer(observed, simulation, rng, cautions)

@@ -6,7 +6,7 @@ from scipy import stats
 
 import skabc
 from skabc.distances import CvM, Hellinger, Wasserstein, as_distance
-from skabc.estimators import minimum_distance
+from skabc.minimum_distance import features
 from skabc.scoring import energy_score
 from tests.hard_inputs.common import (
     DISTANCES,
@@ -89,17 +89,17 @@ def test_too_many_parameters():
 
 
 def test_too_many_summaries_for_optimal_weights(monkeypatch):
-    monkeypatch.setattr(minimum_distance, "_MAX_FEATURES", 24)
+    monkeypatch.setattr(features, "_MAX_FEATURES", 24)
     with pytest.raises(ValueError, match=r"25 summaries.*at most 24. Use fewer"):
         make("minimum", distance=skabc.distances.Summaries()).fit(Y)
 
 
 def test_folded_features_keep_the_estimate_and_its_error(monkeypatch):
-    monkeypatch.setattr(minimum_distance, "_MAX_FEATURES", 100)
-    monkeypatch.setattr(minimum_distance, "_N_FOLDED", 100)
+    monkeypatch.setattr(features, "_MAX_FEATURES", 100)
+    monkeypatch.setattr(features, "_N_FOLDED", 100)
     simulator = skabc.vectorized(lambda mu, size, rng: rng.normal(mu[..., None], 1, (*size, 2)))
     x = normal(50, 2)
-    fit = make("minimum", simulator).fit(MEAN + np.vstack([x, -x]))
+    fit = make("minimum", simulator, distance="cvm").fit(MEAN + np.vstack([x, -x]))
     # Folding breaks the symmetry, and adds an error of under half the mean's.
     assert_posterior("minimum", fit, MEAN, np.sqrt(1 / 200), bias=1, widest=1.2)
 
