@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
+from skabc.validation import seeded
 from skabc.weights import resample
 
 # Each fit sees four fifths of the draws, and predicts the rest.
@@ -49,10 +50,7 @@ def fit_regression(
     weights: np.ndarray | None = None,
 ) -> Regression:
     """Fit copies of a regressor. Any ``random_state`` that it leaves open comes from ``rng``."""
-    regressor, options = clone(regressor), {}
-    for name, value in regressor.get_params().items():
-        if name.split("__")[-1] == "random_state" and value is None:
-            regressor.set_params(**{name: int(rng.integers(2**31))})
+    regressor, options = seeded(regressor, rng), {}
     if weights is not None and has_fit_parameter(regressor, "sample_weight"):
         options["sample_weight"] = weights / weights.mean()
     elif weights is not None:

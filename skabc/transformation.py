@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import decomposition, preprocessing
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from skabc.simulator import Stack, Step, stack_by_length
+from skabc.validation import seeded
 
 # These treat each row by itself, so a whole stack can pass in one call. A subclass may not.
 _ROW_BY_ROW = (
@@ -27,7 +27,9 @@ _ROW_BY_ROW = (
 )
 
 
-def fit_transformer(transformer: Any, observed: np.ndarray) -> tuple[Any, list[Step]]:
+def fit_transformer(
+    transformer: Any, observed: np.ndarray, rng: np.random.Generator
+) -> tuple[Any, list[Step]]:
     """A copy of the transformer, fitted to the observed data as ``(n, k)``, and its steps."""
     if isinstance(transformer, type):
         raise TypeError(f"The transformer is a class. Pass an instance: {transformer.__name__}().")
@@ -36,7 +38,7 @@ def fit_transformer(transformer: Any, observed: np.ndarray) -> tuple[Any, list[S
             f"transformer must have fit and transform methods; got {transformer!r}. Wrap a "
             "function in sklearn.preprocessing.FunctionTransformer, and a list in a Pipeline."
         )
-    fitted = clone(transformer, safe=False)
+    fitted = seeded(transformer, rng)
     try:
         with np.errstate(all="ignore"):
             fitted.fit(observed.reshape(len(observed), -1).copy())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import clone
 
 # A fit holds some ten arrays of the data's size, at 8 bytes a number.
 _MAX_NUMBERS = 100_000_000
@@ -159,6 +160,15 @@ def check_rng(random_state: Any) -> np.random.Generator:
             "random_state must be None, a non-negative integer or a NumPy generator; "
             f"got {random_state!r}."
         ) from None
+
+
+def seeded(estimator: Any, rng: np.random.Generator) -> Any:
+    """A copy of a user's estimator, in which each ``random_state`` left open comes from ``rng``."""
+    copy = clone(estimator, safe=False)
+    for name, value in getattr(copy, "get_params", dict)().items():
+        if name.split("__")[-1] == "random_state" and value is None:
+            copy.set_params(**{name: int(rng.integers(2**31))})
+    return copy
 
 
 def check_signature(function: Callable[..., Any], role: str, keywords: Collection[str]) -> None:

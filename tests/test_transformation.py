@@ -50,7 +50,7 @@ def test_lags_keep_names_and_dates():
 )
 def test_a_batch_is_transformed_as_its_data_sets_would_be_alone(transformer):
     data = np.random.default_rng(0).gamma(2, size=(4, 20, 2))
-    fitted, steps = fit_transformer(transformer, data[0])
+    fitted, steps = fit_transformer(transformer, data[0], np.random.default_rng(0))
     expected, before, stack = [fitted.transform(x.copy()) for x in data], data.copy(), data
     for step in steps:
         [(_, stack)] = step(np.arange(4), stack)

@@ -144,7 +144,7 @@ def compare_models(
     shared = {"distance": distance, "transformer": transformer, "n_jobs": n_jobs}
     sources = _sources(models, X, y, shared)
     odds, first = _odds(model_prior, list(sources)), next(iter(sources.values()))
-    compared, steps, _ = first.estimator._prepare(first.observed, first.covariates)
+    compared, steps, _ = first.estimator._prepare(first.observed, first.covariates, rng)
     with ExitStack() as stack:
         progress = stack.enter_context(progress_bar(len(sources), verbose, " models"))
         pilots = {}

@@ -53,6 +53,9 @@ class BaseABC(SimulatingEstimator):
             "tolerance_": particles.tolerance,
         }
 
+    def _plans_ahead(self) -> bool:
+        return self.sampler == "mcmc"
+
     def _infer(
         self,
         observed: np.ndarray,

@@ -61,11 +61,12 @@ class Estimator(BaseEstimator, ABC):
         table = as_table(data, observed) if covariates is None else as_table(X, covariates)
         validate_data(BaseEstimator(), table, skip_check_array=True)  # Refuses bad column names.
         prior = self._check_prior()
-        compared, steps, prepared = self._prepare(observed, covariates)
-        working = self._simulating(observed.shape, covariates, steps)
-        cautions: list[str] = []
         rng = check_rng(self.random_state)
-        with self._open_checkpoint(observed, covariates, prior, rng) as working._checkpoint:
+        cautions: list[str] = []
+        with self._open_checkpoint(observed, covariates, prior, rng, cautions) as checkpoint:
+            compared, steps, prepared = self._prepare(observed, covariates, rng)
+            working = self._simulating(observed.shape, covariates, steps)
+            working._checkpoint = checkpoint
             results = prepared | working._fit(compared, prior, rng, cautions)
         # Results are set together at the end, so a fit that fails leaves the last one whole.
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
@@ -89,7 +90,7 @@ class Estimator(BaseEstimator, ABC):
         """
 
     def _prepare(
-        self, observed: np.ndarray, covariates: np.ndarray | None
+        self, observed: np.ndarray, covariates: np.ndarray | None, rng: np.random.Generator
     ) -> tuple[np.ndarray, list[Step], dict[str, Any]]:
         """The sample that `_fit` sees, the steps that made it, and their fitted attributes."""
         return observed, [], {}
@@ -100,6 +101,7 @@ class Estimator(BaseEstimator, ABC):
         covariates: np.ndarray | None,
         prior: Prior,
         rng: np.random.Generator,
+        cautions: list[str],
     ) -> AbstractContextManager[Checkpoint | None]:
         """The checkpoint of a fit to these data, if it has one."""
         return nullcontext()

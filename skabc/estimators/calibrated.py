@@ -80,6 +80,9 @@ class CalibratedABC(DistanceABC):
             )
         return distance
 
+    def _plans_ahead(self) -> bool:
+        return True
+
     def _infer(
         self,
         observed: np.ndarray,

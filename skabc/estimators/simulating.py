@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
@@ -24,6 +24,8 @@ from skabc.validation import check_count
 # Arguments that a checkpoint does not compare, and those that it compares in another way.
 _FREE_TO_CHANGE = {"n_simulations", "checkpoint", "n_jobs", "verbose"}
 _COMPARED_APART = {"simulator", "prior", "random_state"}
+# A budget this many times the one that a fit was planned for deserves a new plan.
+_OUTGROWN = 5
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -56,7 +58,7 @@ class SimulatingEstimator(Estimator):
         return getattr(self._given_distance(), "is_whole_sample", True)
 
     def _prepare(
-        self, observed: np.ndarray, covariates: np.ndarray | None
+        self, observed: np.ndarray, covariates: np.ndarray | None, rng: np.random.Generator
     ) -> tuple[np.ndarray, list[Step], dict[str, Any]]:
         steps: list[Step] = []
         results = {}
@@ -64,7 +66,7 @@ class SimulatingEstimator(Estimator):
             steps.append(rounding)
             observed = self._apply(steps, observed)
         if self.transformer is not None:
-            results["transformer_"], fitted = fit_transformer(self.transformer, observed)
+            results["transformer_"], fitted = fit_transformer(self.transformer, observed, rng)
             observed = self._apply(fitted, observed)
             steps += fitted
         if covariates is not None and self._compares_rows():
@@ -84,15 +86,18 @@ class SimulatingEstimator(Estimator):
                 raise ValueError(f"After the transformer: {error}") from None
         return observed
 
+    @contextlib.contextmanager
     def _open_checkpoint(
         self,
         observed: np.ndarray,
         covariates: np.ndarray | None,
         prior: Prior,
         rng: np.random.Generator,
-    ) -> AbstractContextManager[Checkpoint | None]:
+        cautions: list[str],
+    ) -> Iterator[Checkpoint | None]:
         if self.checkpoint is None:
-            return contextlib.nullcontext()
+            yield None
+            return
         description = {
             "estimator": type(self).__name__,
             "data": _digest(observed),
@@ -104,9 +109,21 @@ class SimulatingEstimator(Estimator):
         settings = {
             f"settings ({name})": _setting(value)
             for name, value in self.get_params().items()
-            if name.partition("__")[0] not in _FREE_TO_CHANGE | _COMPARED_APART
+            if name.split("__")[0] not in _COMPARED_APART
+            and name.split("__")[-1] not in _FREE_TO_CHANGE
         }
-        return Checkpoint(self.checkpoint, description | settings, self._budget(), rng)
+        with Checkpoint(self.checkpoint, description | settings, self._budget(), rng) as checkpoint:
+            yield checkpoint
+        if self._plans_ahead() and self._budget() >= _OUTGROWN * checkpoint.first_budget:
+            cautions.append(
+                f"The checkpoint began with n_simulations={checkpoint.first_budget:,}, and the "
+                "early stages of this fit keep the sizes that they had then. A new checkpoint "
+                "would make better use of this budget."
+            )
+
+    def _plans_ahead(self) -> bool:
+        """Whether stages that a larger budget cannot revisit limit the quality of the result."""
+        return True
 
     def _notes(self) -> list[str]:
         spent = f"{self.n_simulations_:,} simulations, of which {self.n_failed_:,} failed."
@@ -125,13 +142,12 @@ def _digest(data: np.ndarray) -> str:
 
 def _seed(rng: np.random.Generator) -> str:
     """How a generator was seeded: an interrupted fit has advanced it, but not changed this."""
-    sequence = rng.bit_generator.seed_seq
-    return " ".join(
-        map(str, [getattr(sequence, "entropy", ""), *getattr(sequence, "spawn_key", ())])
-    )
+    bits = rng.bit_generator
+    seed = [getattr(bits.seed_seq, "entropy", ""), *getattr(bits.seed_seq, "spawn_key", ())]
+    return f"{type(bits).__name__}({', '.join(map(str, seed))})"
 
 
 def _setting(value: Any) -> Any:
     if isinstance(value, Real):
-        return float(value)
+        return f"{float(value):.15g}"  # As text, NaN equals itself.
     return value if value is None or isinstance(value, str) else type(value).__name__

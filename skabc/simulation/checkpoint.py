@@ -109,8 +109,16 @@ class Checkpoint:
 
     @property
     def at_an_end(self) -> bool:
-        """Whether the request in hand is the first or the last of those that were stored."""
-        return self.number in (0, len(self._budgets) - 1)
+        """Whether the request in hand is the first that was stored, or one of the last two.
+
+        The last alone may hold nothing but data sets, which do not test the statistic.
+        """
+        return self.number in (0, len(self._budgets) - 2, len(self._budgets) - 1)
+
+    @property
+    def first_budget(self) -> int:
+        """The budget under which the fit began."""
+        return self._budgets[0] if self._budgets else self._budget
 
     def begin(self, values: np.ndarray, size: int) -> list[Outcome]:
         """Take the next request, for ``size`` simulations at these parameter values, in hand.

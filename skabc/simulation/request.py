@@ -36,9 +36,10 @@ class Pace:
     def update(self, outcome: Outcome) -> None:
         size = outcome.stop - outcome.start
         self.spent += outcome.seconds
-        self.simulator = outcome.simulator_seconds / size
+        if outcome.simulator_seconds:
+            self.simulator = outcome.simulator_seconds / size
         if not outcome.partial:
-            self.statistic = outcome.seconds / size - self.simulator
+            self.statistic = (outcome.seconds - outcome.simulator_seconds) / size
 
 
 class Request:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.stats import iqr
 
 from skabc.prior import Draw, Prior
 from skabc.simulation.checkpoint import Checkpoint
@@ -23,8 +24,8 @@ from skabc.validation import check_signature
 _MAX_FAILURES = 1000
 # At each end of a checkpoint, stored simulations are repeated up to this number, or these seconds.
 _N_REPEATED, _REPEATING_SECONDS = 64, 1.0
-# How closely they must agree: statistics may be in single precision.
-_AGREEMENT = 1e-3
+# They must agree to these shares of their spread and of their size, as single precision does.
+_OF_SPREAD, _OF_SIZE = 1e-3, 1e-6
 
 
 class Simulation:
@@ -156,12 +157,12 @@ class Simulation:
         return request, work, stored
 
     def _stacks(self, request: Request, work: Work, stored: list[Outcome]) -> Iterator[Stack]:
-        for outcome in itertools.chain(stored, self._outcomes(request, work)):
+        for outcome in itertools.chain(stored, map(self._record, self._outcomes(request, work))):
             self._spend(outcome.stop - outcome.start)
             if (finished := request.assemble(outcome, work.finish)) is None:
                 continue
-            if self._checkpoint and outcome.partial and outcome.seconds:
-                self._checkpoint.add(finished)
+            if outcome.partial and outcome.seconds:  # Otherwise it is stored already.
+                self._record(finished)
             self.n_failed += finished.n_failed
             yield from finished.stacks
         if self._checkpoint:
@@ -177,19 +178,20 @@ class Simulation:
         self.n_spent += size
         self._progress.update(size)
 
-    def _outcomes(self, request: Request, work: Work) -> Iterator[Outcome]:
-        """Do what is left of a request, and time and store each outcome."""
-        for outcome in self._do(request, work):
-            self._pace.update(outcome)
-            if self._checkpoint:
-                self._checkpoint.add(outcome)
-            yield outcome
+    def _record(self, outcome: Outcome) -> Outcome:
+        self._pace.update(outcome)
+        if self._checkpoint:
+            self._checkpoint.add(outcome)
+        return outcome
 
-    def _do(self, request: Request, work: Work) -> Iterator[Outcome]:
+    def _outcomes(self, request: Request, work: Work) -> Iterator[Outcome]:
+        """Do what is left of a request."""
         # The first calls are made here, so that mistakes show at once and the simulator is timed.
         while self._watch.active and request.n_left:
             outcome = work(request.take(1, divisible=True), self._watch.generator)
             self._watch.check(any(np.isfinite(x).any() for _, x in outcome.stacks))
+            if outcome.partial:  # A slow statistic must not be left to this process.
+                self._pace.update(work.finish([outcome], 1))
             yield outcome
         pace, workers = self._pace, self._workers
         while n_left := request.n_left:
@@ -211,11 +213,13 @@ def _reproduces(request: Request, work: Work, stored: list[Outcome]) -> bool:
     deadline, n_repeated = time.perf_counter() + _REPEATING_SECONDS, 0
     for outcome in stored:
         then = by_row(outcome.stacks)
+        # For each entry of a statistic, since they need not share a unit.
+        spreads = {x.shape[1:]: iqr(np.nan_to_num(x), axis=0) for _, x in outcome.stacks if len(x)}
         step = max(request.call_size, 1 if outcome.partial else request.n_pooled)
         for start in range(outcome.start, outcome.stop, step):
             stop = min(start + step, outcome.stop)
             now = by_row(work(request.task(start, stop, outcome.partial)).stacks)
-            if not all(_agree(then.get(row), now.get(row)) for row in range(start, stop)):
+            if not all(_agree(then.get(row), now.get(row), spreads) for row in range(start, stop)):
                 return False
             n_repeated += stop - start
             if n_repeated >= _N_REPEATED or time.perf_counter() > deadline:
@@ -223,12 +227,10 @@ def _reproduces(request: Request, work: Work, stored: list[Outcome]) -> bool:
     return True
 
 
-def _agree(then: np.ndarray | None, now: np.ndarray | None) -> bool:
-    if then is None or now is None:
+def _agree(then: np.ndarray | None, now: np.ndarray | None, spreads: dict[Any, Any]) -> bool:
+    if then is None or now is None or then.shape != now.shape:
         return then is now
-    finite = then[np.isfinite(then)]
-    margin = _AGREEMENT * (np.ptp(finite) if finite.size > 1 else np.abs(finite).sum())
-    return then.shape == now.shape and np.allclose(now, then, 1e-12, margin, equal_nan=True)
+    return np.allclose(now, then, _OF_SIZE, _OF_SPREAD * spreads[then.shape], equal_nan=True)
 
 
 @dataclass(frozen=True)

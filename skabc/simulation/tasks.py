@@ -80,10 +80,12 @@ class Work:
     @np.errstate(all="ignore")
     def finish(self, parts: list[Outcome], n_pooled: int) -> Outcome:
         """The outcome of a batch, from the partial ones that make it up."""
+        started = time.perf_counter()
         datasets = by_row([stack for part in parts for stack in part.stacks])
         stacks = stack_by_length(datasets, datasets.values())
         stacks, n_failed = self._measure(stacks, len(datasets), n_pooled)
-        return Outcome(min(datasets), max(datasets) + 1, False, n_failed, _join(stacks))
+        seconds = time.perf_counter() - started
+        return Outcome(min(datasets), max(datasets) + 1, False, n_failed, _join(stacks), seconds)
 
     def _measure(self, stacks: list[Stack], size: int, n_pooled: int) -> tuple[list[Stack], int]:
         """The finite statistics of a batch, and the number of its simulations that failed."""

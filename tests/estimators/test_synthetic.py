@@ -44,11 +44,11 @@ def test_conjugate_posterior(settings):
 
 
 def test_the_monte_carlo_error_is_honest():
-    settings = {"likelihood": "unbiased", "n_replicates": 8, "n_particles": 200}
+    settings = {"likelihood": "unbiased", "n_replicates": 16, "n_particles": 200}
     tables = [fit([1.0, 2.0, 1.4], random_state=s, **settings).summary() for s in range(60)]
     z = np.array([(table["mean"].item() - 1.1) / table["mcse"].item() for table in tables])
-    # The weights have heavy tails, and so has z: over many seeds its root mean square is 1.2.
-    assert 0.7 < np.sqrt(np.mean(z**2)) < 1.6
+    # The weights have heavy tails, and so has z: over many seeds its root mean square is 1.1.
+    assert 0.7 < np.sqrt(np.mean(z**2)) < 1.45
 
 
 def test_two_modes_are_found_and_weighed():

@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.base import clone
+from sklearn.impute import SimpleImputer
+from sklearn.kernel_approximation import RBFSampler
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import skabc
@@ -82,11 +85,11 @@ def test_an_interrupted_fit_resumes_with_the_same_draws(kind, options, tmp_path,
     np.testing.assert_array_equal(draws(resumed.fit(Y)), draws(straight))
     assert (resumed.n_simulations_, resumed.n_failed_) == (total, straight.n_failed_)
     # Each resumption repeats a batch or two at each end, to test the simulator.
-    assert total <= model.count <= total + 3 * 2 * 1100
+    assert total <= model.count <= total + 3 * 3 * 1100
     model.count = 0
     np.testing.assert_array_equal(draws(resumed.fit(Y)), draws(straight))
     resumed.sample(3)
-    assert model.count <= 2 * 1100
+    assert model.count <= 3 * 1100
 
 
 @pytest.mark.parametrize("sampler", ["smc", "rejection", "mcmc"])
@@ -96,7 +99,7 @@ def test_a_larger_budget_goes_on(sampler, tmp_path):
     before, model.count = (estimator.tolerance_, estimator.posterior_.ess), 0
     estimator.set_params(n_simulations=9000).fit(Y)
     assert 8900 < estimator.n_simulations_ <= 9000
-    assert 5900 < model.count < 6000 + 200
+    assert 5900 < model.count < 6000 + 300
     assert estimator.tolerance_ < before[0] or estimator.posterior_.ess > 1.5 * before[1]
     np.testing.assert_array_equal(draws(clone(estimator).fit(Y)), draws(estimator))
 
@@ -126,7 +129,7 @@ def near_the_posterior_only(mu, sigma, size, rng):
     ("changes", "data", "reason"),
     [
         ({}, Y + 1e-9, "other data"),
-        ({"p": 2}, Y, r"other settings \(p\): 1.0 then, 2.0 now"),
+        ({"p": 2}, Y, r"other settings \(p\): 1 then, 2 now"),
         ({"random_state": 1}, Y, "other random_state"),
         ({"transformer": FunctionTransformer(np.tanh)}, Y, r"other settings \(transformer\)"),
         ({"n_simulations": 2000}, Y, "n_simulations of at least 3,000"),
@@ -143,6 +146,33 @@ def test_another_fit_is_refused_and_the_file_is_untouched(changes, data, reason,
         estimator.set_params(**changes).fit(data)
     assert path.read_bytes() == content
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_large_summary_does_not_hide_a_change_in_a_small_one(tmp_path):
+    def fit(noise):
+        simulator = skabc.vectorized(lambda s, size, rng: rng.normal(1e4, noise * s, size))
+        options = {"summary": [np.max, np.std], "n_particles": 20, "checkpoint": tmp_path / "fit"}
+        skabc.SyntheticLikelihood(simulator, {"s": stats.uniform(1, 2)}, **options).fit(Y + 1e4)
+
+    with pytest.raises(ValueError, match="simulator behaviour"):
+        fit(1), fit(1.1)
+
+
+def test_random_transformers_and_nested_settings_resume(tmp_path):
+    steps = make_pipeline(SimpleImputer(), RBFSampler(n_components=1))
+    estimator = plain(transformer=steps, random_state=None, checkpoint=tmp_path / "fit")
+    first = draws(estimator.fit(Y))
+    np.testing.assert_array_equal(
+        draws(estimator.set_params(transformer__verbose=True, n_jobs=2).fit(Y)), first
+    )
+
+
+def test_a_fit_that_outgrows_its_plan_says_so(tmp_path):
+    estimator = plain(sampler="mcmc", checkpoint=tmp_path / "fit").fit(Y)
+    assert (
+        "began with n_simulations=3,000"
+        in estimator.set_params(n_simulations=20_000).fit(Y).warnings_[-1]
+    )
 
 
 def test_other_files_are_refused_and_untouched(tmp_path):
@@ -237,5 +267,5 @@ def test_twenty_kills_lose_only_the_work_in_flight(tmp_path, monkeypatch):
     straight = plain(ragged, n_simulations=budget).fit(Y)
     np.testing.assert_array_equal(draws(estimator.fit(Y)), draws(straight))
     assert estimator.n_failed_ == straight.n_failed_
-    # For each kill: a task of 5, under 3 that awaited a commit, and 4 that test the simulator.
-    assert log.stat().st_size <= budget + 20 * (5 + 3 + 4)
+    # For each kill: a task of 5, under 3 that awaited a commit, and 6 that test the simulator.
+    assert log.stat().st_size <= budget + 20 * (5 + 3 + 6)

@@ -131,6 +131,21 @@ def test_what_cannot_be_pickled_is_explained():
         estimator.fit(Y)
 
 
+def test_a_slow_statistic_is_shared_out_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(request, "TASK_SECONDS", 0.002)
+    simulator = Simulator(lambda mu, sigma, size, rng: time.sleep(5e-4) or rng.random(size), (5,))
+    prior, rng = skabc.Prior(PRIOR), np.random.default_rng(0)
+
+    def process(data):
+        time.sleep(2e-3 * len(data))
+        return np.full(len(data), os.getpid())
+
+    with Simulation(simulator, prior, rng, budget=400, n_jobs=2) as simulation:
+        places = [simulation.run(prior.draw(200, rng), process) for _ in range(2)]
+    assert np.mean(np.equal(places, os.getpid())) < 0.3
+
+
 def test_a_slow_simulator_reports_every_simulation(monkeypatch):
     monkeypatch.setattr(request, "TASK_SECONDS", 1e-4)
     simulator = Simulator(lambda mu, sigma, size, rng: time.sleep(1e-3) or rng.random(size), (5,))
