@@ -1,4 +1,4 @@
-"""Effective sample size and R-hat of Markov chains.
+"""Effective sample size and R-hat of Markov chains, as below but without rank normalisation.
 
 References
 ----------

@@ -35,6 +35,8 @@ class Posterior:
     discrete : array of bool, optional
     n_chains : int, optional
         Given if the draws are Markov chains of equal length, one after another.
+    efficiency : float, default=1
+        For other draws that are not independent, what each is worth of an independent one.
     random_state : int or numpy.random.Generator, optional
         Seeds the resampling that gives `samples`.
 
@@ -67,6 +69,7 @@ class Posterior:
         bounds: ArrayLike | None = None,
         discrete: ArrayLike | None = None,
         n_chains: int | None = None,
+        efficiency: float = 1.0,
         random_state: Any = 0,
     ) -> None:
         self.particles = np.array(particles, float)
@@ -89,8 +92,9 @@ class Posterior:
             self.samples = self.particles[rows]
         self.r_hat = None
         if n_chains is None:
-            self.ess = effective_size(self.weights)
+            self.ess = efficiency * effective_size(self.weights)
             errors = np.sqrt(self.weights**2 @ (self.particles - self.mean().to_numpy()) ** 2)
+            errors /= np.sqrt(efficiency)
         else:
             chains = self.particles.reshape(n_chains, -1, dim)
             sizes = chain_ess(chains)

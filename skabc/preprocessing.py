@@ -11,6 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skabc.validation import as_table, check_counts, check_data
 
+__all__ = ["LagEmbedding"]
+
 
 @dataclass(repr=False, eq=False)
 class LagEmbedding(TransformerMixin, BaseEstimator):

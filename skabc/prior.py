@@ -38,6 +38,8 @@ class Prior:
     ----------
     names : list of str
         The free scalars, in order. A vector ``beta`` gives ``beta[0]``, ``beta[1]``, ...
+    fixed : dict
+        The values of the other parameters.
     dim : int
         The length of a *point*: the real vector that samplers move, and `values` decodes.
 
@@ -59,7 +61,7 @@ class Prior:
             )
         self.distributions = dict(distributions)
         self.constraint = constraint
-        self._fixed: dict[str, Any] = {}
+        self.fixed: dict[str, Any] = {}
         self._blocks: dict[str, tuple[Block, slice]] = {}
         self.names: list[str] = []
         self.dim = 0
@@ -89,7 +91,7 @@ class Prior:
         if isinstance(distribution, Real | np.ndarray):
             if np.isnan(np.asarray(distribution, float)).any():
                 raise ValueError(f"The parameter {name!r} is fixed at NaN. Give it a value.")
-            self._fixed[name] = distribution
+            self.fixed[name] = distribution
             return
         try:
             # A copy, since new-style distributions store what they have computed.
@@ -171,6 +173,20 @@ class Prior:
         return np.sum([b.log_density(points[:, part]) for b, part in self._blocks.values()], 0)
 
     @np.errstate(all="ignore")
+    def log_density_of(self, parameters: dict[str, np.ndarray]) -> np.ndarray:
+        """Log density of values, given as by `parameters`; minus infinity off the constraint."""
+        total: Any = 0.0
+        for name, (block, _) in self._blocks.items():
+            law, values = self.distributions[name], parameters[name]
+            draws_last = type(law).__name__.startswith(("dirichlet", "wishart", "invwishart"))
+            density = law.logpmf if block.discrete else law.logpdf
+            terms = density(values.T if draws_last else values)
+            total = total + np.reshape(terms, (len(values), -1)).sum(axis=1)
+        if self.constraint is None:
+            return total
+        return np.where(self._call_constraint(self.constraint, parameters), total, -np.inf)
+
+    @np.errstate(all="ignore")
     def contains(self, points: np.ndarray) -> np.ndarray:
         """Which points lie in the support."""
         inside = np.ones(len(points), bool)
@@ -201,7 +217,7 @@ class Prior:
         """An array ``(n, *shape)`` for every parameter; those of fixed ones are read-only."""
         free = {name: b.values(points[:, part]).copy() for name, (b, part) in self._blocks.items()}
         fixed = {
-            name: np.broadcast_to(v, (len(points), *np.shape(v))) for name, v in self._fixed.items()
+            name: np.broadcast_to(v, (len(points), *np.shape(v))) for name, v in self.fixed.items()
         }
         return free | fixed
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from skabc.distances import Distance, Summaries
-from skabc.estimators.summary_abc import SummaryABC
 from skabc.samplers.rounds import TiedDistancesError
+from skabc.scaling import adapt_scales
 from skabc.simulation import Pilot, Simulation, Statistic
 
 
@@ -70,5 +70,5 @@ def _local_scales(
     """The scales on which `SummaryABC` would settle for this model: its noise near the data."""
     own = copy.copy(distance)
     with suppress(TiedDistancesError):
-        SummaryABC(simulation.simulator.function)._adapt_scales(own, simulation, rng)
+        adapt_scales(own, simulation, rng)
     return own.scales_

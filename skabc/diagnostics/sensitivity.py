@@ -106,8 +106,8 @@ def reweight(estimator: Any, prior: Any, *, min_ess: float = 100) -> Posterior:
     _check_support(old, new, posterior)
     parameters = old.parameters(fitted._points)
     with np.errstate(divide="ignore"):
-        log_weights = np.log(posterior.weights) + _log_density(new, parameters)
-    log_weights -= _log_density(old, parameters)
+        log_weights = np.log(posterior.weights) + new.log_density_of(parameters)
+    log_weights -= old.log_density_of(parameters)
     ess = 0.0
     if np.isfinite(log_weights.max()):
         weights = normalise(log_weights)
@@ -120,15 +120,14 @@ def reweight(estimator: Any, prior: Any, *, min_ess: float = 100) -> Posterior:
             f"min_ess={min_ess:g}. The new prior changes the posterior too much: fit again with it."
         )
     kept = weights > 0
-    result = Posterior(
+    return Posterior(
         posterior.particles[kept],
         weights[kept],
         old.names,
         bounds=new.bounds,
         discrete=old.discrete,
+        efficiency=worth,
     )
-    result.ess, result._errors = ess, result._errors / np.sqrt(worth)
-    return result
 
 
 def _bayesian(estimator: Any) -> Any:
@@ -152,7 +151,7 @@ def _replacement(old: Prior, prior: Any) -> Prior:
     if not (
         new.names == old.names
         and np.array_equal(new.discrete, old.discrete)
-        and all(np.array_equal(new._fixed[name], value) for name, value in old._fixed.items())
+        and all(np.array_equal(new.fixed[name], value) for name, value in old.fixed.items())
     ):
         raise ValueError(
             "Reweighting cannot fix or free a parameter, or change its fixed value, its shape or "
@@ -175,22 +174,7 @@ def _check_support(old: Prior, new: Prior, posterior: Posterior) -> None:
     points = new.draw_inside(_N_PROBES, np.random.default_rng(0))[0]
     values = new.values(points)
     points = points[((values >= old.bounds[:, 0]) & (values <= old.bounds[:, 1])).all(axis=1)]
-    if len(points) and np.isneginf(_log_density(old, new.parameters(points))).any():
+    if len(points) and np.isneginf(old.log_density_of(new.parameters(points))).any():
         raise ValueError(
             f"The new prior allows values that the old one or its constraint ruled out. {remedy}"
         )
-
-
-@np.errstate(all="ignore")
-def _log_density(prior: Prior, parameters: dict[str, np.ndarray]) -> np.ndarray:
-    """The log density of values, where `Prior.log_density` is that of a sampler's coordinates."""
-    total: Any = 0.0
-    for name, (block, _) in prior._blocks.items():
-        law, values = prior.distributions[name], parameters[name]
-        draws_last = type(law).__name__.startswith(("dirichlet", "wishart", "invwishart"))
-        density = law.logpmf if block.discrete else law.logpdf
-        terms = density(values.T if draws_last else values)
-        total = total + np.reshape(terms, (len(values), -1)).sum(axis=1)
-    if prior.constraint is None:
-        return total
-    return np.where(prior._call_constraint(prior.constraint, parameters), total, -np.inf)

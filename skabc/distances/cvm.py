@@ -88,20 +88,22 @@ class CvM(SlicedDistance):
     def _measure_line(self, simulated: np.ndarray) -> np.ndarray:
         ordered = np.sort(simulated, axis=1)
         flat = ordered.ravel()
-        if self.power_ == 2 and not (flat[1:] == flat[:-1]).any():
+        if self.power_ in (2, np.inf) and not (flat[1:] == flat[:-1]).any():
             cdf, tied = self.table_.look_up(flat)
             if not tied:
-                return self._squared_without_ties(cdf.reshape(ordered.shape))
+                return self._without_ties(cdf.reshape(ordered.shape))
         return self._any_order(ordered)
 
-    def _squared_without_ties(self, cdf: np.ndarray) -> np.ndarray:
-        """The distance for p = 2 from F at the simulated values alone, if none of those is tied.
+    def _without_ties(self, cdf: np.ndarray) -> np.ndarray:
+        """The distance for p = 2 or ∞ from F at the simulated values alone, if none is tied.
 
         F - G starts and ends at 0, so the jumps of its cube sum to 0. That gives the sum of
         squares over the observed points in terms of the sum over the simulated points.
         """
         n, m = self.counts_.sum(), cdf.shape[1]
         cdf -= (np.arange(m) + 0.5) / m
+        if self.power_ == np.inf:
+            return power_mean(cdf, np.inf) + 0.5 / m
         cubes = np.diff(self.cdf_) ** 2 @ self.counts_
         constant = (cubes / 6 + n / (12 * m**2) + 1 / (4 * m)) / (n + m)
         return np.sqrt(np.vecdot(cdf, cdf) / m + constant)

@@ -26,7 +26,7 @@ class Hellinger(DensityDistance):
 
     References
     ----------
-    Frazier (2020), "Robust and Efficient ABC".
+    Frazier (2020), arXiv:2006.14126.
 
     Examples
     --------

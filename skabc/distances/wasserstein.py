@@ -120,6 +120,12 @@ def _transport(observed: np.ndarray, simulated: np.ndarray, p: float) -> float:
     costs = (lengths / longest) ** p
     n, m = costs.shape
     cost, log = ot.emd2(
-        np.full(n, 1 / n), np.full(m, 1 / m), costs, numItermax=100_000 + 100 * n * m, log=True
+        np.full(n, 1 / n),
+        np.full(m, 1 / m),
+        costs,
+        numItermax=100_000 + 100 * n * m,
+        log=True,
+        center_dual=False,
+        check_marginals=False,
     )
     return longest * max(cost, 0.0) ** (1 / p) if log["result_code"] == 1 else np.nan

@@ -221,7 +221,7 @@ class HellingerABC(BaseABC):
 
     References
     ----------
-    Frazier (2020), "Robust and Efficient ABC".
+    Frazier (2020), arXiv:2006.14126.
     """
 
     bandwidth: float | None = None
@@ -245,7 +245,7 @@ class CvMABC(BaseABC):
 
     References
     ----------
-    Frazier (2020), "Robust and Efficient ABC".
+    Frazier (2020), arXiv:2006.14126.
     """
 
     p: float = 2

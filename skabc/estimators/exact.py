@@ -10,7 +10,7 @@ from skabc.likelihood import LogLikelihood
 from skabc.prior import Prior
 from skabc.samplers import tempering
 from skabc.samplers.scouts import add_missed_modes
-from skabc.simulation import Simulation, progress_bar, single_thread
+from skabc.simulation import Simulation, batch_conditions, progress_bar
 from skabc.validation import check_count, check_option
 
 # The tempered population: enough to hold a mode with 1% of the mass, and to fit a covariance.
@@ -72,7 +72,7 @@ class ExactBayes(Estimator):
         check_option(self.verbose, "verbose", ("auto", True, False))
         warm_up = int(_WARM_UP * budget)
         size = min(max(_POPULATION, _POPULATION_PER_PARAMETER * prior.dim), warm_up // _MIN_STAGES)
-        with single_thread(), progress_bar(0, self.verbose, " evaluations") as progress:
+        with batch_conditions(), progress_bar(0, self.verbose, " evaluations") as progress:
             function = LogLikelihood(self.simulator, observed, prior, self.n_jobs, progress.update)
             if self._simulates():
                 # The likelihood might broadcast over data of the wrong shape; a simulation cannot.

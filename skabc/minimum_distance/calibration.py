@@ -100,7 +100,8 @@ def _learn(
     if isinstance(distance, Hellinger):
         size = _afford(simulation, n_predictive(len(observed)))
         points = fitted.points[resample(_central(fitted), size, rng)]
-        roots, predictive = masked_roots(simulation, observed, points, settings.lenient)
+        roots = masked_roots(simulation, observed, points, settings.lenient)
+        predictive = roots.axis.sample
         features, target, outliers = roots, roots.observed, roots.outliers
     else:
         features = bounded_features(distance, observed)

@@ -40,11 +40,10 @@ def n_predictive(n_rows: int) -> int:
 
 def masked_roots(
     simulation: Simulation, observed: np.ndarray, points: np.ndarray, lenient: bool
-) -> tuple[MaskedRoots, np.ndarray]:
-    """Features without what is an outlier under the model at ``points``, and that model's rows."""
+) -> MaskedRoots:
+    """Features without what is an outlier under the model at ``points``."""
     datasets = simulation.datasets(points)
-    predictive = np.concatenate(datasets)
-    axis = ModelAxis(observed, predictive)
+    axis = ModelAxis(observed, datasets)
     roots = MaskedRoots(axis, scan(axis, observed, datasets, lenient), observed)
-    roots.thin(predictive, same_rows=simulation.simulator.covariates is not None)
-    return roots, predictive
+    roots.thin(axis.sample, same_rows=simulation.simulator.covariates is not None)
+    return roots

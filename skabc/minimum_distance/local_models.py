@@ -93,9 +93,7 @@ class LocalModels:
             return self._surface(draws, final)
         if self.masks:
             size = min(n_predictive(len(self.observed)), self.simulation.remaining // 20 + 1)
-            roots, _ = masked_roots(
-                self.simulation, self.observed, draws(size, self.rng), not final
-            )
+            roots = masked_roots(self.simulation, self.observed, draws(size, self.rng), not final)
             self._use(roots)
             self.outliers, target = roots.outliers, roots.observed
         else:

@@ -29,15 +29,27 @@ _BANDWIDTH, _PROJECTED_BANDWIDTH = 0.2, 0.4
 # Observations added to each node under the root, so that empty cells do not dominate the noise.
 _OFFSET = 0.03
 _MAX_DIRECTIONS = 60
+# Rows of the model that are kept, and projections of rows that are held at once.
+_KEPT_ROWS, _GROUP_NUMBERS = 120_000, 1_000_000
 # For one column: gaps between quantiles, the normal score that they reach, and cells added to each.
 _N_SPACINGS, _SPACED, _LEAST_GAP = 14, 2.0, 8
 
 
 class ModelAxis:
-    """Maps each row, along a few directions, to a bin of its normal score under the model."""
+    """Maps each row, along a few directions, to a bin of its normal score under the model.
 
-    def __init__(self, observed: np.ndarray, predictive: np.ndarray) -> None:
-        rows = predictive.reshape(len(predictive), -1)
+    Attributes
+    ----------
+    sample : ndarray
+        Some of the rows of the model's data sets.
+    """
+
+    def __init__(self, observed: np.ndarray, datasets: list[np.ndarray]) -> None:
+        n_rows = sum(map(len, datasets))
+        step = n_rows // _KEPT_ROWS + 1
+        # Each from another offset, which is fair to a simulator that sorts its output.
+        self.sample = np.concatenate([x[i % step :: step] for i, x in enumerate(datasets)])
+        rows = self.sample.reshape(len(self.sample), -1)
         some = rows[:: len(rows) // 5000 + 1]
         self.centre = np.median(some, axis=0)
         scales = np.array([robust_scale(column) or 1.0 for column in some.T])
@@ -46,12 +58,19 @@ class ModelAxis:
             tamed = ((some - self.centre) / scales).clip(-4, 4)
             lines = directions(k, min(k * (k + 1), _MAX_DIRECTIONS)) @ whitener(np.cov(tamed.T)).T
         self.directions = lines.astype(np.float32)
-        counts = count_rows(self.cells(predictive[None])[:, 0], 2 * _CELLS * _UNITS + 1)
+        counts = np.zeros((len(lines), 2 * _CELLS * _UNITS + 1), int)
+        for group in self.groups(datasets):
+            counts += count_rows(self.cells(np.concatenate(group)[None])[:, 0], counts.shape[1])
         # Midway through each cell, so that an atom has one score.
-        scores = ndtri((counts.cumsum(axis=1) - counts / 2) / len(rows))
+        scores = ndtri((counts.cumsum(axis=1) - counts / 2) / n_rows)
         far = np.abs(scores) > -ndtri(_LONE / (len(observed) * len(scores)))
         scores = np.where(far, np.sign(scores) * _REACH, scores.clip(_BIN - _REACH, _REACH - _BIN))
         self.tables = np.rint((scores + _REACH) / _BIN).astype(np.int16)
+
+    def groups(self, datasets: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
+        """The data sets, a few at a time, so that their projections take little memory."""
+        size = _GROUP_NUMBERS // (len(self.directions) * max(map(len, datasets))) + 1
+        return (datasets[start : start + size] for start in range(0, len(datasets), size))
 
     def standardise(self, datasets: np.ndarray) -> np.ndarray:
         """The columns ``(k, batch, m)``, in robust sds from the model's median."""

@@ -44,17 +44,18 @@ def scan(
     weaker evidence.
     """
     observed = axis.bins(sample)
-    ends = np.cumsum([len(dataset) for dataset in simulated])
-    each = np.split(axis.bins(np.concatenate(simulated)), ends[:-1], axis=1)
-    counts = np.array([count_rows(bins, N_BINS) for bins in each], np.float32)
+    counts = np.array([c for group in axis.groups(simulated) for c in _counts(axis, group)])
     sizes = counts[:, :1].sum(axis=2, keepdims=True)
-    windows = _window_counts(counts)
     # One more observation, so that no window is impossible.
-    chances = (windows.sum(axis=0) + 1) / sizes.sum()
-    # Counts in wide windows vary more than Poisson's, with the parameters and with dependence.
-    variances = ((windows - sizes * chances) ** 2).mean(axis=0)
-    dispersion = np.maximum(variances / (sizes.mean() * chances), 1)
-    highest = _surprise(windows, sizes, chances, dispersion).max(axis=(1, 2))
+    chances = (_window_counts(counts.sum(axis=0)) + 1) / sizes.sum()
+    dispersion, highest = np.empty_like(chances), np.full(len(counts), -np.inf)
+    for j, chance in enumerate(chances):
+        windows = _window_counts(counts[:, j])
+        # Counts in wide windows vary more than Poisson's, with the parameters and with dependence.
+        variances = ((windows - sizes[:, 0] * chance) ** 2).mean(axis=0)
+        dispersion[j] = np.maximum(variances / (sizes.mean() * chance), 1)
+        surprise = _surprise(windows, sizes[:, 0], chance, dispersion[j])
+        highest = np.maximum(highest, surprise.max(axis=1))
     weak, strong = np.quantile(highest, [1 - _SUSPICION, 1 - _FALSE_ALARMS], method="higher").clip(
         0
     )
@@ -78,6 +79,13 @@ def scan(
         mask[line, start:end] = True
         lenient = lenient and surprise[line, window] > strong
     return mask
+
+
+def _counts(axis: ModelAxis, datasets: list[np.ndarray]) -> list[np.ndarray]:
+    """For each data set, its rows in each bin: ``(directions, N_BINS)``."""
+    ends = np.cumsum([len(dataset) for dataset in datasets])
+    each = np.split(axis.bins(np.concatenate(datasets)), ends[:-1], axis=1)
+    return [count_rows(bins, N_BINS).astype(np.float32) for bins in each]
 
 
 def outlier_notes(outliers: np.ndarray | None) -> list[str]:

@@ -51,10 +51,13 @@ def outliers(
     rug = {"color": COLOURS[1], "linestyle": "none", "clip_on": False}
     ax.plot(data[flagged & near], np.zeros((flagged & near).sum()), marker="x", **rug)
     gap = 0.06 * (edges[-1] - edges[0])
-    ends = (edges[0] - gap, data < low, "<"), (edges[-1] + gap, data > high, ">")
-    for edge, beyond, marker in ends:
+    ends = (
+        (edges[0] - gap, data < low, data.min(), "<"),
+        (edges[-1] + gap, data > high, data.max(), ">"),
+    )
+    for edge, beyond, farthest, marker in ends:
         if beyond.any():
-            text = f"{beyond.sum()} beyond, to {max(data[beyond], key=abs):.3g}"
+            text = f"{beyond.sum()} beyond, to {farthest:.3g}"
             ax.plot(edge, 0, marker=marker, ms=9, label=text, **rug)
     ax.set(xlabel=literal(label), ylabel="density")
     ax.locator_params(axis="x", nbins=6)

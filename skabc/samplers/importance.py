@@ -6,7 +6,7 @@ rejects nothing, which doubles the yield when the log-likelihood has an sd of 1.
 
 References
 ----------
-Andral, Douc, Marival and Robert (2024), "The importance Markov chain".
+Andral, Douc, Marival and Robert (2024), "The importance Markov chain", arXiv:2207.08271.
 Cornuet, Marin, Mira and Robert (2012), Scandinavian Journal of Statistics 39, 798-812.
 """
 

@@ -55,7 +55,8 @@ class Request:
         self.parameters, self.n_pooled = parameters, n_pooled
         self.size = len(next(iter(parameters.values())))
         numbers = math.prod(simulator.shape)
-        most = max(_BATCH_NUMBERS // numbers, 1)
+        # Columns are compared one direction at a time, so they count for less than rows.
+        most = max(int(_BATCH_NUMBERS / math.sqrt(numbers * simulator.shape[0])), 1)
         even = math.ceil(self.size / _SHARES / max(math.ceil(self.size / _SHARES / most), 1))
         size = min(max(even, _LEAST_VECTORIZED if simulator.vectorized else _LEAST_PLAIN), most)
         self.batch_size = math.ceil(size / n_pooled) * n_pooled

@@ -12,11 +12,12 @@ from scipy.stats import iqr
 
 from skabc.prior import Draw, Prior
 from skabc.simulation.checkpoint import Checkpoint
+from skabc.simulation.process import batch_conditions
 from skabc.simulation.progress import progress_bar
 from skabc.simulation.request import Pace, Request
 from skabc.simulation.seeds import Watch
 from skabc.simulation.tasks import Outcome, Statistic, Work, by_row, whole
-from skabc.simulation.workers import Workers, single_thread
+from skabc.simulation.workers import Workers
 from skabc.simulator import Simulator, Stack
 from skabc.validation import check_signature
 
@@ -71,7 +72,7 @@ class Simulation:
         self._progress = self._context.enter_context(
             progress_bar(self._expected, self._verbose, " simulations")
         )
-        self._context.enter_context(single_thread())
+        self._context.enter_context(batch_conditions())
         return self
 
     def __exit__(self, *exception: Any) -> None:

@@ -1,6 +1,5 @@
 """Sharing tasks out through joblib, on processes or a cluster, with one BLAS thread each."""
 
-import functools
 import itertools
 import pickle
 import threading
@@ -11,7 +10,8 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
-from threadpoolctl import ThreadpoolController
+
+from skabc.simulation.process import batch_conditions
 
 # Work shorter than this, in seconds, costs more to send to workers than it saves.
 TASK_SECONDS = 0.1
@@ -104,15 +104,5 @@ def _run(parcel: _Parcel) -> Any:
             return parcel
         _received.function, _received.key = pickle.loads(parcel.function), parcel.key
     # The workers already fill the cores, so nothing in a task starts more.
-    with single_thread(), parallel_config(backend="sequential"):
+    with batch_conditions(), parallel_config(backend="sequential"):
         return _received.function(parcel.task)
-
-
-@functools.cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def single_thread() -> Any:
-    """A context in which BLAS uses one thread."""
-    return _thread_pools().limit(limits=1, user_api="blas")
