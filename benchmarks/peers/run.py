@@ -8,8 +8,8 @@ python -m venv pyabc-env && pyabc-env/bin/pip install pyabc==0.13.1
 
 A peer runs until the generation that ends nearest to its budget. skabc then gets the peer's
 largest accepted distance as ``tolerance``, its Kish ESS as ``n_particles``, and otherwise its
-defaults. All run the simulators and distances of problems.py, in one process with one BLAS thread;
-imports are not timed. A seed draws both the observed data and the run.
+defaults. All run the simulators of problems.py, and the peers its distances too, in one process
+with one BLAS thread; imports are not timed. A seed draws both the observed data and the run.
 
 The peers' runs are kept in benchmarks/results/peers, by problem, seed and settings. Without its
 interpreter, a peer's kept runs are used and the rest skipped. Delete them after a change of machine
@@ -204,7 +204,11 @@ def main():
         parser.add_argument(f"--{peer}-simulations", type=int, default=budget, metavar="N")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
-    parser.add_argument("--built-in", action="store_true", help="skabc uses its own W1 and CvM")
+    parser.add_argument(
+        "--same-distances",
+        action="store_true",
+        help="skabc uses the peers' W1 and CvM, not its own",
+    )
     parser.add_argument("--plot", type=Path, default=HERE.parents[1] / "docs/images/peers.png")
     options = parser.parse_args()
     # A fit first keeps late imports off the clock.
@@ -217,7 +221,7 @@ def main():
         for form in PEERS[peer] if generations else ():
             theirs = generations[-1]
             target = {"tolerance": theirs["tolerance"], "n_particles": math.ceil(theirs["ess"])}
-            ours = run_skabc(name, seed, form, options.built_in, **target)
+            ours = run_skabc(name, seed, form, not options.same_distances, **target)
             labels = {"Problem": name, "Peer": peer, "skabc's simulator": form, "seed": seed}
             curves = {"generations": generations, "tolerance": ours["tolerance"]}
             rows.append(labels | curves | compare(theirs, ours))
