@@ -1,6 +1,9 @@
 """The Python blocks of each page run, in order, as one program."""
 
 import re
+import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -16,7 +19,16 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 def test_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     program = "\n".join(BLOCK.findall(page.read_text("utf-8")))
-    exec(compile(program, page.name, "exec"), {"__name__": "__main__"})
+    if page.stem != "simulators":
+        exec(compile(program, page.name, "exec"), {"__name__": "__main__"})
+        return
+    if not (find_spec("numba") and find_spec("jax")):
+        pytest.skip("needs the dev extra")
+    # In a process of its own, since JAX objects to the tests that fork.
+    check = "for e in by_numba, by_jax, by_awk: assert abs(e.params_['sigma'] - steps(y)) < 0.01"
+    subprocess.run(
+        [sys.executable, "-W", "error::UserWarning", "-c", f"{program}\n{check}"], check=True
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)

@@ -1,5 +1,6 @@
 """Sharing tasks out through joblib, on processes or a cluster, with one BLAS thread each."""
 
+import contextlib
 import itertools
 import pickle
 import threading
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+from joblib.parallel import get_active_backend
 
 from skabc.simulation.process import batch_conditions
 
@@ -77,14 +79,38 @@ class Workers:
             parcels = map(_Parcel, itertools.repeat(self._key), loads, tasks)
             parallel = Parallel(self._n_jobs, return_as="generator_unordered", batch_size=1)
             returned = []
-            for result in parallel(map(delayed(_run), parcels)):
-                if isinstance(result, _Parcel):
-                    returned.append(result.task)
-                else:
-                    yield result
+            with _reporting_losses():
+                for result in parallel(map(delayed(_run), parcels)):
+                    if isinstance(result, _Parcel):
+                        returned.append(result.task)
+                    else:
+                        yield result
             if not returned:
                 return
             tasks, n_carriers = returned, 2 * n_workers
+
+
+@contextlib.contextmanager
+def _reporting_losses() -> Iterator[None]:
+    """Make joblib raise when Dask gives a task up, as after it has killed several workers.
+
+    In joblib 1.6 the Dask backend puts such an error on a future that nothing reads, and waits.
+    """
+    backend, _ = get_active_backend()
+    if type(backend).__name__ != "DaskDistributedBackend" or "submit" in vars(backend):
+        yield
+        return
+
+    def submit(function: Any, callback: Callable[[Any], Any]) -> Any:
+        future = type(backend).submit(backend, function, callback)
+        future.add_done_callback(lambda done: done.exception() and callback(done.exception()))
+        return future
+
+    backend.submit = submit
+    try:
+        yield
+    finally:
+        del backend.submit
 
 
 def _pickle(function: Callable[[Any], Any]) -> bytes:

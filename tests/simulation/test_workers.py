@@ -6,7 +6,7 @@ import time
 import joblib
 import numpy as np
 import pytest
-from dask.distributed import Client, LocalCluster
+from dask.distributed import Client, KilledWorker, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -77,6 +77,18 @@ def test_a_study_on_a_cluster_gives_the_same_records(client, tmp_path):
     with joblib.parallel_config(backend="dask"):
         assert records().equals(alone)
     assert (tmp_path / "died").exists()
+
+
+def test_a_task_that_kills_every_worker_is_an_error(client):
+    client.wait_for_workers(2)
+    client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
+    try:
+        with joblib.parallel_config(backend="dask"), pytest.raises(KilledWorker):
+            list(Workers(None).map(lambda _: os.kill(os.getpid(), signal.SIGKILL), [0]))
+    finally:
+        client.run_on_scheduler(
+            lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 3)
+        )
 
 
 @pytest.mark.parametrize("backend", ["loky", "dask"])
