@@ -1,9 +1,11 @@
 """Regression: showing a distance between samples how y depends on the covariates X."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from skabc.distances.base import robust_scale
 from skabc.simulator import Stack
@@ -23,6 +25,23 @@ def check_covariates(X: Any, n_rows: int | None = None) -> np.ndarray:
     if n_rows is not None and len(covariates) != n_rows:
         raise ValueError(f"X has {len(covariates)} rows and y has {n_rows}. They must match.")
     return covariates
+
+
+def check_aligned(X: Any, y: Any) -> None:
+    """Warn if pandas objects have the same labels in another order: one of them was sorted."""
+    if not all(isinstance(data, pd.DataFrame | pd.Series) for data in (X, y)):
+        return
+    if (
+        X.index.is_unique
+        and len(X) == len(y)
+        and X.index.isin(y.index).all()
+        and not X.index.equals(y.index)
+    ):
+        warnings.warn(
+            "X and y have the same index in different orders. As in scikit-learn, their rows are "
+            "matched by position. To match them by label, pass y.loc[X.index].",
+            stacklevel=4,
+        )
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from types import MethodType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 Parameters = dict[str, np.ndarray]
 # Rows of a batch, and their data sets stacked as (rows, m) or (rows, m, k).
@@ -82,13 +83,15 @@ class Simulator:
     """A user's simulator, and the shape ``(n,)`` or ``(n, k)`` of the data that it models.
 
     With ``allow_missing``, a data set fails only if none of its values is finite. ``covariates``
-    go to the function as ``X``. `skabc.simulation` passes what it returns through ``steps``.
+    go to the function as ``X``, and ``names`` are those of the data's columns.
+    `skabc.simulation` passes what it returns through ``steps``.
     """
 
     function: Callable[..., Any]
     shape: tuple[int, ...]
     allow_missing: bool = False
     covariates: np.ndarray | None = None
+    names: list[str] | None = None
     steps: tuple[Step, ...] = ()
 
     @property
@@ -115,10 +118,10 @@ class Simulator:
                 given = arguments | self.given if regression else arguments
                 data = function(**given, size=shape[0], rng=rng)
             except Exception as error:
-                _blame(error, arguments)
+                self._blame(error, arguments)
                 raise
             if type(data) is not np.ndarray or data.shape != shape or data.dtype.kind not in "fi":
-                data = self._reshape(_as_floats(data))
+                data = self._reshape(_as_floats(self._in_order(data)))
                 if data.shape != shape:
                     others[index] = data.copy()
                     continue
@@ -126,6 +129,31 @@ class Simulator:
         if not others:
             return [(rows, usual)]
         return stack_by_length(rows, (others.get(i, data) for i, data in enumerate(usual)))
+
+    def _in_order(self, output: Any) -> Any:
+        """A DataFrame with the data's column names, in the data's order."""
+        if isinstance(output, pd.DataFrame) and self.names:
+            found = list(map(str, output.columns))
+            if found != self.names and sorted(found) == sorted(set(self.names)):
+                return output.iloc[:, list(map(found.index, self.names))]
+        return output
+
+    def _blame(self, error: Exception, arguments: dict[str, Any]) -> None:
+        where = ", ".join(f"{name}={value}" for name, value in arguments.items())
+        error.add_note(
+            f"Raised by the simulator at {where}. To reject such a draw, return NaN in place of "
+            "raising, or keep the prior away from it."
+        )
+        if self.vectorized:
+            error.add_note(
+                "Being vectorized, it gets each parameter as an array (batch, 1) plus the "
+                f"parameter's own shape, and size=(batch, {self.shape[0]})."
+            )
+        if self.covariates is not None:
+            error.add_note(
+                f"It gets X as a NumPy array {self.covariates.shape}, with no names and no batch "
+                "axis. Write np.vecdot(beta, X), not X @ beta."
+            )
 
     def _reshape(self, data: np.ndarray) -> np.ndarray:
         """Check the output of a plain simulator, which may have any number of rows."""
@@ -148,7 +176,7 @@ class Simulator:
         try:
             output = self._call_batch(parameters, slice(0, batch), rng)
         except Exception as error:
-            _blame(error, self._find_culprit(parameters, rng))
+            self._blame(error, self._find_culprit(parameters, rng))
             raise
         data, expected = _as_floats(output), (batch, *self.shape)
         if data.shape not in (expected, (*expected, 1)):
@@ -188,14 +216,6 @@ def each_row(parameters: Parameters) -> Iterator[dict[str, Any]]:
     """Each row as Python numbers, with arrays for vector parameters."""
     columns = [v.tolist() if v.ndim == 1 else map(np.array, v) for v in parameters.values()]
     return (dict(zip(parameters, row, strict=True)) for row in zip(*columns, strict=True))
-
-
-def _blame(error: Exception, arguments: dict[str, Any]) -> None:
-    where = ", ".join(f"{name}={value}" for name, value in arguments.items())
-    error.add_note(
-        f"Raised by the simulator at {where}. To reject such a draw, return NaN in place of "
-        "raising, or keep the prior away from it."
-    )
 
 
 def _as_floats(output: Any) -> np.ndarray:

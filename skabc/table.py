@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 # Columns that are not in the parameter's units, and their formats.
-_UNITLESS = {"r_hat": ".3f", "z": ".2f", "P>|z|": ".3f"}
+_UNITLESS = {"r_hat": ".3f", "z": ".2f", "P>|z|": ".3f", "coverage": ".2f"}
 # pdfLaTeX stops at a Greek letter. These are the ones that it has a command for.
 _GREEK = {
     letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
@@ -42,8 +42,10 @@ class Table(pd.DataFrame):
         self.notes = [*self.notes, *notes]
         return self
 
-    def _text(self) -> pd.DataFrame:
-        return pd.DataFrame([_format(row) for _, row in self.iterrows()], self.index, self.columns)
+    def _text(self, decimals: int | None = None) -> pd.DataFrame:
+        return pd.DataFrame(
+            [_format(row, decimals) for _, row in self.iterrows()], self.index, self.columns
+        )
 
     def __repr__(self) -> str:
         return "\n".join([self._text().to_string(), *self.notes])
@@ -53,20 +55,25 @@ class Table(pd.DataFrame):
         # MathJax would read a dollar sign in a name as the start of a formula.
         return f'<div class="tex2jax_ignore mathjax_ignore">{self._text().to_html()}{notes}</div>'
 
-    def as_latex(self) -> str:
-        """A ``tabular`` for the booktabs package, followed by the notes. Names stay text."""
+    def as_latex(self, columns: Sequence[str] | None = None, decimals: int | None = None) -> str:
+        """A ``tabular`` for the booktabs package, followed by the notes. Names stay text.
+
+        By default it has all the columns, and digits that suit each row's standard deviation.
+        """
+        text = self._text(decimals)[list(self.columns if columns is None else columns)]
 
         def line(label: Any, cells: Any) -> str:
+            label = ", ".join(map(str, label)) if isinstance(label, tuple) else label
             escaped = (str(cell).translate(_LATEX) for cell in (label, *cells))
             return " & ".join(escaped) + r" \\"
 
         return "\n".join(
             [
-                rf"\begin{{tabular}}{{l{'r' * self.shape[1]}}}",
+                rf"\begin{{tabular}}{{l{'r' * text.shape[1]}}}",
                 r"\toprule",
-                line("", self.columns),
+                line("", text.columns),
                 r"\midrule",
-                *(line(name, row) for name, row in self._text().iterrows()),
+                *(line(name, row) for name, row in text.iterrows()),
                 r"\bottomrule",
                 r"\end{tabular}",
                 *(rf"\par {note.translate(_LATEX)}" for note in self.notes),
@@ -74,11 +81,13 @@ class Table(pd.DataFrame):
         )
 
 
-def _format(row: pd.Series) -> list[str]:
-    """Numbers as text, to the third digit of the row's second entry."""
+def _format(row: pd.Series, decimals: int | None) -> list[str]:
+    """Numbers as text: by default, to the third digit of the row's second entry."""
     spread = row.iloc[min(1, len(row) - 1)]
     spec = ".4g"
-    if isinstance(spread, float) and 1e-12 < spread < 1e12:
+    if decimals is not None:
+        spec = f".{decimals}f"
+    elif isinstance(spread, float) and 1e-12 < spread < 1e12:
         spec = f".{max(2 - int(np.floor(np.log10(spread))), 0)}f"
 
     def cell(column: Any, value: Any) -> str:

@@ -106,7 +106,8 @@ def _as_floats(column: pd.Series, label: str) -> np.ndarray:
         if text:
             raise ValueError(
                 f"Found {len(text)} text values, such as {text[0]!r}, in {label}. "
-                "Drop them, or convert them with pandas.to_numeric."
+                "Drop them, or convert them with pandas.to_numeric or, if they are categories, "
+                "pandas.get_dummies."
             )
     if str(column.dtype).lower() == "float32":
         # By way of the shortest decimal, so that a stored 0.1 still ties with a simulated 0.1.

@@ -70,7 +70,7 @@ def test_predictions_and_scores_are_for_the_new_covariates(fitted):
     np.testing.assert_allclose(restored.predict(new), mean, atol=4 * 1.2 / np.sqrt(2500))
     assert fitted.sample(3, X=new).shape == (3, 7)
     assert fitted.sample(3).shape == (3, 100)
-    assert fitted.score(new, mean) > -0.3 > -1 > fitted.score(new, mean[::-1])
+    assert fitted.score(new, mean) > -0.3 > -1 > fitted.score(new, mean.to_numpy()[::-1])
     with pytest.raises(ValueError, match="feature names should match"):
         fitted.predict(new[["v", "u"]])
     with pytest.raises(ValueError, match="Pass both X and y"):

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skabc.estimators.base import Estimator
@@ -12,6 +11,7 @@ from skabc.estimators.exact import ExactBayes
 from skabc.model_selection.fits import final_step
 from skabc.prior import Prior
 from skabc.simulation import Simulation
+from skabc.validation import column_names
 
 # Simulations that may be tried for each data set that is wanted.
 _TRIES = 200
@@ -45,7 +45,7 @@ class Source:
         """For the data that an estimator was fitted to."""
         step = check_estimator(estimator, fitted=True)
         covariates = step._setting["covariates"]
-        names = step._column_names
+        names = step._setting["names"]
         return cls(step, step.prior_, step.observed_, covariates, _labels(names, step.observed_))
 
     @classmethod
@@ -55,9 +55,7 @@ class Source:
         data = step._select_data(X, y)
         observed = step._check_data(data)
         covariates = step._check_covariates(X, y, len(observed))
-        if isinstance(data, pd.Series) and data.name is not None:
-            data = data.to_frame()
-        labels = _labels(getattr(data, "columns", None), observed)
+        labels = _labels(column_names(data), observed)
         return cls(step, step._check_prior(), observed, covariates, labels)
 
     @classmethod
@@ -79,7 +77,9 @@ class Source:
                 "This check simulates data, but ExactBayes was given only a log-likelihood. Give "
                 "it a model: an object that simulates when called, with a log_likelihood method."
             )
-        working = self.estimator._simulating(self.observed.shape, self.covariates, steps)
+        working = self.estimator._simulating(
+            self.observed.shape, self.covariates, self.labels, steps
+        )
         return working._simulation(self.observed, self.prior, rng, budget)
 
     def from_prior(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, list[Any], int]:

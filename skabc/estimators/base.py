@@ -47,7 +47,7 @@ class Estimator(Fitter):
             covariates = self._new_covariates(X)
             shape = len(covariates), *shape[1:]
         datasets: list[np.ndarray] = []
-        simulation = self._simulating(shape, covariates)._simulation(
+        simulation = self._simulating(shape, covariates, self._setting["names"])._simulation(
             self.observed_, self.prior_, rng, _SAMPLE_ROUNDS * n_datasets
         )
         simulation.expect(n_datasets)

@@ -123,6 +123,11 @@ class CalibratedABC(DistanceABC):
                     f"{share:.0%} of the observations were set aside as outliers, so the model "
                     "may not fit, or the prior may not cover the data. See plot_outliers()."
                 )
+            elif (share := _share_beyond(observed, calibration.predictive)) > _MANY_OUTLIERS:
+                cautions.append(
+                    f"{share:.0%} of the observations lie beyond all that the fitted model "
+                    "simulates, too many to be outliers. Check the model, the prior and the units."
+                )
             step = len(calibration.predictive) // _PLOTTED_ROWS + 1
             results["_compared"] = observed, calibration.predictive[::step].copy()
         return particles, results
@@ -143,6 +148,14 @@ class CalibratedABC(DistanceABC):
             )
         data, model = (rows.reshape(len(rows), -1)[:, column] for rows in self._compared)
         label = f"column {column}" if self._compared[0].ndim > 1 else "observed value"
-        if self._column_names and np.array_equal(self._compared[0], self.observed_):
-            label = self._column_names[column]
+        names = self._setting["names"]
+        if names and np.array_equal(self._compared[0], self.observed_):
+            label = names[column]
+        elif self._setting["covariates"] is not None and column == 0:
+            label = "standardised residual"
         return plot.outliers(data, model, self.outliers_, label=label, ax=ax)
+
+
+def _share_beyond(observed: np.ndarray, predictive: np.ndarray) -> float:
+    beyond = (observed < predictive.min(axis=0)) | (observed > predictive.max(axis=0))
+    return float(beyond.reshape(len(observed), -1).any(axis=1).mean())

@@ -4,7 +4,7 @@ import copy
 import inspect
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skabc.covariates import check_covariates
+from skabc.covariates import check_aligned, check_covariates
 from skabc.posterior import Posterior
 from skabc.prior import Prior
 from skabc.samplers import Particles
@@ -44,17 +44,17 @@ class Fitter(BaseEstimator, ABC):
         ``fit(X, y)`` is a regression: the simulator must have an argument ``X``, and simulates y
         given those covariates.
         """
+        prior = self._check_prior()
         data = self._select_data(X, y)
         observed = self._check_data(data)
         covariates = self._check_covariates(X, y, len(observed))
         table = as_table(data, observed) if covariates is None else as_table(X, covariates)
         validate_data(BaseEstimator(), table, skip_check_array=True)  # Refuses bad column names.
-        prior = self._check_prior()
         rng = check_rng(self.random_state)
         cautions: list[str] = []
         with self._open_checkpoint(observed, covariates, prior, rng, cautions) as checkpoint:
             compared, steps, prepared = self._prepare(observed, covariates, rng)
-            working = self._simulating(observed.shape, covariates, steps)
+            working = self._simulating(observed.shape, covariates, column_names(data), steps)
             working._checkpoint = checkpoint
             results = prepared | working._fit(compared, prior, rng, cautions)
         # Results are set together at the end, so a fit that fails leaves the last one whole.
@@ -62,7 +62,6 @@ class Fitter(BaseEstimator, ABC):
             delattr(self, name)
         self.__dict__.update(results, prior_=prior, observed_=observed, warnings_=cautions)
         self._setting: dict[str, Any] = working._setting
-        self._column_names = column_names(data)
         validate_data(self, table, skip_check_array=True)
         for caution in cautions:
             warnings.warn(caution, ConvergenceWarning, stacklevel=2)
@@ -96,11 +95,20 @@ class Fitter(BaseEstimator, ABC):
         return nullcontext()
 
     def _simulating(
-        self, shape: tuple[int, ...], covariates: np.ndarray | None, steps: Sequence[Step] = ()
+        self,
+        shape: tuple[int, ...],
+        covariates: np.ndarray | None,
+        names: list[str] | None,
+        steps: Sequence[Step] = (),
     ) -> Self:
         """A copy whose `_simulation` makes data sets of this shape, and applies these steps."""
         working = copy.copy(self)
-        working._setting = {"shape": shape, "covariates": covariates, "steps": tuple(steps)}
+        working._setting = {
+            "shape": shape,
+            "covariates": covariates,
+            "names": names,
+            "steps": tuple(steps),
+        }
         return working
 
     def _takes_covariates(self) -> bool:
@@ -108,6 +116,7 @@ class Fitter(BaseEstimator, ABC):
 
     def _check_covariates(self, X: Any, y: Any, n_rows: int) -> np.ndarray | None:
         if X is not None and y is not None:
+            check_aligned(X, y)
             return check_covariates(X, n_rows)
         if self._takes_covariates():
             argument = inspect.signature(self.simulator).parameters["X"]
@@ -136,6 +145,10 @@ class Fitter(BaseEstimator, ABC):
 
     def _check_prior(self) -> Prior:
         prior = self.prior
+        if isinstance(self.simulator, Mapping | Prior):
+            raise TypeError(
+                "The first argument is a prior. Pass the simulator, and then the prior."
+            )
         if prior is None:
             prior = getattr(self.simulator, "default_prior", None)
         if prior is None:

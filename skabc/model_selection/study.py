@@ -1,10 +1,13 @@
 """The result of a study: its records, and their table."""
 
 import html
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+
+from skabc.table import Table
 
 _SHOWN = ["mean", "std", "length", "coverage", "bias", "rmse", "rmse_mcse", "time"]
 _SHOWN += ["n_failed", "n_warned"]
@@ -42,6 +45,10 @@ class Study:
         groups = self.records.groupby([*self._keys(), "parameter"], sort=False)
         table = groups[list(self.records)].apply(_statistics)
         return table.astype(dict.fromkeys(["n_fits", "n_failed", "n_warned"], int))
+
+    def as_latex(self, columns: Sequence[str] | None = None, decimals: int | None = None) -> str:
+        """Columns of `table` as a booktabs ``tabular``; by default, the main ones."""
+        return Table(self.table()).as_latex(_SHOWN if columns is None else columns, decimals)
 
     def problems(self) -> pd.DataFrame:
         """A row for each fit that failed or warned, with the text."""

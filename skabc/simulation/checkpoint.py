@@ -72,10 +72,12 @@ class Checkpoint:
             stack.pop_all()
         return self
 
-    def __exit__(self, *exception: Any) -> None:
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
         with contextlib.closing(self._file), self._explained():
             if self._uncommitted:
                 self._file.commit()
+        if isinstance(error, KeyboardInterrupt):
+            error.add_note(f"The simulations are kept in {self.path}. The same call resumes.")
 
     def _read_header(self) -> None:
         if self._one("PRAGMA application_id") != _APPLICATION:
