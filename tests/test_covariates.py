@@ -130,3 +130,21 @@ def test_joint_rows_ignore_units_redundant_covariates_and_gross_errors():
 def test_mistakes_are_named(options, data, message):
     with pytest.raises(ValueError, match=message):
         skabc.CvMABC(linear, PRIOR, **options).fit(*data)
+
+
+def test_gross_errors_do_not_stretch_the_tails_of_a_minimum_distance_fit():
+    @skabc.vectorized
+    def heavy(slope, b, k, X, size, rng):
+        z = rng.standard_normal(size)
+        return slope * X[:, 0] + b * z * (1 + z * z) ** k
+
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((300, 2))
+    y = heavy(1, 1, 0.2, X, 300, rng)
+    y[:18] += rng.uniform(15, 30, 18) * rng.choice([-1, 1], 18)
+    prior = {"slope": stats.norm(0, 3), "b": stats.uniform(0, 3), "k": stats.uniform(0, 2)}
+    fitted = skabc.MDEstimator(heavy, prior, random_state=0).fit(X, y)
+    assert fitted.outliers_[:18].all()
+    assert fitted.outliers_.sum() < 22
+    assert (np.abs(fitted.params_ - [1, 1, 0.2]) < 3 * fitted.bse_).all()
+    assert fitted.bse_["k"] < 0.12

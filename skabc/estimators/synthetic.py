@@ -1,5 +1,6 @@
 """Bayesian synthetic likelihood."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,12 +8,14 @@ import numpy as np
 
 from skabc.distances import Summaries
 from skabc.estimators.on_summaries import SummaryEstimator
-from skabc.minimum_distance.search import search
+from skabc.minimum_distance.search import NothingCloseError, search
 from skabc.posterior import Posterior
 from skabc.prior import Prior
-from skabc.samplers import tempering
+from skabc.samplers import Particles, tempering
 from skabc.samplers.importance import importance_chains
 from skabc.samplers.relocation import relocate
+from skabc.samplers.rounds import TiedDistancesError
+from skabc.simulation import Simulation
 from skabc.synthetic import checks
 from skabc.synthetic.covariance import check_shrinkage
 from skabc.synthetic.densities import DENSITIES
@@ -41,6 +44,8 @@ _WARM_UP, _MIN_STAGES = 0.3, 6
 # Far too wide a scale puts the data a fixed number of sds off, and tempering can stall on that
 # plateau. So a misfit is checked by a search on the summaries, with this share of the budget.
 _SEARCH_SHARE = 0.1
+# ABC on more summaries than this finds nothing.
+_MOST_SEARCHED = 200
 # Evaluations that the smallest fit needs, and more for each parameter.
 _MIN_EVALUATIONS, _MIN_EVALUATIONS_PER_PARAMETER = 500, 100
 
@@ -125,11 +130,10 @@ class SyntheticLikelihood(SummaryEstimator):
                 simulation, summary, first, density, self.shrinkage, self.robust, rng
             )
             population, noise = self._warm_up(prior, likelihood, f, wanted, rng)
-            if checks.mismatch_table(population.states.outputs, summary, first)["unmatched"].any():
-                distance = Summaries(vars(self)["summary"])
-                found = search(simulation, distance, observed, _SEARCH_SHARE, rng, [])
+            table = checks.mismatch_table(population.states.outputs, summary, first)
+            if table["unmatched"].any() and (found := self._search(simulation, observed, f, rng)):
                 likelihood.n_replicates, before = first, likelihood.n_replicates
-                if better := relocate(prior, likelihood, population, found.last, rng):
+                if better := relocate(prior, likelihood, population, found, rng):
                     population, noise = self._warm_up(prior, likelihood, f, wanted, rng, better)
                 else:
                     likelihood.n_replicates = before
@@ -222,6 +226,16 @@ class SyntheticLikelihood(SummaryEstimator):
                 break
         assert population is not None
         return population, noise
+
+    def _search(
+        self, simulation: Simulation, observed: np.ndarray, f: int, rng: np.random.Generator
+    ) -> Particles | None:
+        """The draws whose summaries lie closest, if ABC can find any."""
+        if f <= _MOST_SEARCHED:
+            with contextlib.suppress(TiedDistancesError, NothingCloseError):
+                distance = Summaries(vars(self)["summary"])
+                return search(simulation, distance, observed, _SEARCH_SHARE, rng, []).last
+        return None
 
     def _cautions(self, posterior: Posterior, noise: float, m: int, misfit: bool) -> list[str]:
         more = "n_simulations" if self.n_replicates == "auto" else "n_replicates and n_simulations"

@@ -33,6 +33,10 @@ _SHRINKAGE, _SHIFT = 0.6, 1.5
 _RESTART_WIDTH = 1.5
 
 
+class NothingCloseError(ValueError):
+    """Too few simulations came near the data to go on from."""
+
+
 class Found(NamedTuple):
     """The draws of the first stage, which cover every mode, and of the last, at the minimum."""
 
@@ -151,7 +155,7 @@ def guided_start(
 
 def _check_size(stage: Particles, simulation: Simulation) -> None:
     if len(stage.points) <= simulation.prior.dim + 1:
-        raise ValueError(
+        raise NothingCloseError(
             f"Only {len(stage.points)} of {simulation.n_spent:,} simulations came near the data. "
             "Check that the prior covers them, narrow it, or raise n_simulations."
         )

@@ -26,3 +26,22 @@ def test_the_fit_keeps_a_small_distant_mode_and_respects_weights():
     points = rng.normal(size=(1000, 2)) + np.repeat([[0, 0], [100, 0]], 500, axis=0)
     mixture = fit_mixture(points, np.repeat([0.95, 0.05], 500) / 500, rng)
     np.testing.assert_allclose(mixture.masses[mixture.means[:, 0] > 50].sum(), 0.05)
+
+
+def test_widths_merging_and_far_points_against_scipy():
+    means, variances = np.array([[0.0, 0], [4, 2]]), np.array([1.0, 0.25])
+    roots = np.sqrt(variances)[:, None, None] * np.eye(2)
+    mixture = Mixture.from_roots(np.array([0.75, 0.25]), means, roots)
+    points = np.array([[1.0, 1], [500, -300]])
+    terms = [
+        np.log(mass * share) + stats.multivariate_normal(mean, variance * factor).logpdf(points)
+        for mass, mean, variance in zip(mixture.masses, means, variances, strict=True)
+        for share, factor in [(0.4, 1), (0.6, 3)]
+    ]
+    widened = mixture.at_widths([(0.4, 1), (0.6, 3)])
+    np.testing.assert_allclose(widened.log_density(points), np.logaddexp.reduce(terms))
+    [mean], [root] = mixture.merged().means, mixture.merged().roots
+    np.testing.assert_allclose(mean, [1, 0.5])
+    np.testing.assert_allclose(
+        root @ root.T, 0.8125 * np.eye(2) + 0.1875 * np.outer([4, 2], [4, 2])
+    )
