@@ -141,6 +141,24 @@ def run_series(options):
     print_markdown(rows)
 
 
+def run_volatility(options):
+    """Coverage over truths drawn from the prior, which a right posterior has whatever the prior."""
+    model = StochasticVolatility()
+
+    def contaminated(omega, rho, sigma_v, size, rng):
+        return with_errors(model(omega, rho, sigma_v, size, rng), 0.01, rng)
+
+    estimator, rows = skabc.CalibratedABC(model, transformer=LagEmbedding(1)), []
+    settings = {"n_replications": round(60 * options.scale), "n_jobs": options.jobs}
+    for title, simulator in (("0%", None), ("1%", contaminated)):
+        report = skabc.diagnostics.check_calibration(
+            estimator, 1000, simulator=simulator, random_state=options.seed, **settings
+        )
+        covered = ((report.ranks > 0.025) & (report.ranks < 0.975)).mean()
+        rows.append({"Outliers": title, "Coverage, %": joined(100 * covered, 0)})
+    print_markdown(rows)
+
+
 def run_signs(options):
     """Posterior means of an MA(1) coefficient, n = 200, from pairs of neighbours."""
     model, rows = MovingAverage(1), []
@@ -205,5 +223,13 @@ def run_transport(options):
 
 
 if __name__ == "__main__":
-    parts = [run_bivariate, run_regression, run_series, run_signs, run_returns, run_transport]
+    parts = [
+        run_bivariate,
+        run_regression,
+        run_series,
+        run_volatility,
+        run_signs,
+        run_returns,
+        run_transport,
+    ]
     main({part.__name__.removeprefix("run_"): part for part in parts}, __doc__)
