@@ -92,7 +92,30 @@ def pooled(study, name):
     return f"{shares.mean():.0f} ± {shares.sem():.0f}"
 
 
-def run_regression(options):
+@skabc.vectorized
+def auxiliary(y, X):
+    """The coefficients of Huber's regression, and quantiles of its residuals."""
+    design = np.column_stack([np.ones(len(X)), X])
+    solver = np.linalg.pinv(design).T
+    coefficients = np.median(y, axis=1, keepdims=True) * [1, 0, 0, 0]
+    for _ in range(6):
+        residuals = y - coefficients @ design.T
+        limit = 2 * np.sort(np.abs(residuals))[:, [len(X) // 2]]
+        coefficients += residuals.clip(-limit, limit) @ solver
+    ranks = (np.array([0.1, 0.25, 0.5, 0.75, 0.9]) * len(X)).astype(int)
+    return np.hstack([coefficients, np.sort(y - coefficients @ design.T)[:, ranks]])
+
+
+def run_auxiliary(options):
+    """The other way to show a fit the covariates, on the same data sets as `run_regression`."""
+    summaries = functools.partial(
+        skabc.CalibratedABC, distance=skabc.distances.Summaries(auxiliary)
+    )
+    run_regression(options, {"auxiliary fit": summaries}, ["Tobit"])
+
+
+def run_regression(options, kinds=None, titles=("Tobit", "g-and-k errors")):
+    kinds = kinds or {"CalibratedABC": skabc.CalibratedABC, "MDEstimator": skabc.MDEstimator}
     truth = {"a": 1, "beta": np.array([1, -0.5, 0]), "b": 1}
     prior = {"a": stats.norm(0, 5), "beta": stats.norm([0, 0, 0], 5), "b": stats.uniform(0, 5)}
     shape = {"g": stats.uniform(-3, 6), "k": stats.uniform(0, 2)}
@@ -101,14 +124,14 @@ def run_regression(options):
         "g-and-k errors": (skewed, prior | shape, truth | {"g": 0.5, "k": 0.2}),
     }
     rows = []
-    for (title, (model, prior, truth)), share in itertools.product(problems.items(), (0, 0.05)):
+    for title, share in itertools.product(titles, (0, 0.05)):
+        model, prior, truth = problems[title]
 
         def generate(rng, model=model, truth=truth, share=share):
             X = rng.standard_normal((500, 3))
             return X, with_errors(model(**truth, X=X, size=500, rng=rng), share, rng)
 
-        kinds = (skabc.CalibratedABC, skabc.MDEstimator)
-        estimators = {kind.__name__: kind(model, prior) for kind in kinds}
+        estimators = {name: kind(model, prior) for name, kind in kinds.items()}
         study = run("regression", estimators, generate, truth, 32, options)
         rows += [
             {"Model": title, "Gross errors": f"{share:.0%}", "Estimator": name}
@@ -226,6 +249,7 @@ if __name__ == "__main__":
     parts = [
         run_bivariate,
         run_regression,
+        run_auxiliary,
         run_series,
         run_volatility,
         run_signs,
