@@ -34,7 +34,7 @@ class Following:
     def __call__(self, pool: Pool, progress: float) -> Mixture:
         fold, levels = pool.folds[1], pool.levels
         wanted = min(np.interp(progress, (0, 1), _FOLLOWED), _LARGEST_SHARE * pool.n_spent)
-        reached = levels.descend(self.level, max(wanted, 2 * self.fewest))
+        reached = levels.descend(self.level, max(wanted, 2 * self.fewest), wary=True)
         self.level = min(self.level, levels.tolerances[reached])
         count = max(fold.count(self.level), self.fewest)
         return self.cover(fold, count, count)

@@ -47,24 +47,28 @@ class Levels:
         weights, tolerance = normalise(self._log_weights[rows]), float(self.tolerances[level])
         return Particles(self._points[rows], weights, self._outputs[rows], tolerance, None, history)
 
-    def descend(self, tolerance: float, target: float) -> int:
+    def descend(self, tolerance: float, target: float, *, wary: bool = False) -> int:
         """The level reached from ``tolerance`` without passing one that falls short of ``target``.
 
         Below the level at which a heavy tail rests on a few draws it has none, and the effective
-        size looks good again. So a level falls short, too, if one draw in a tail carries much.
-        If the start itself falls short, this is the first level above it that does not.
+        size looks good again. If ``wary``, a level also falls short if one draw in a tail carries
+        much. If the start itself falls short, this is the first level above it that does not.
         """
         start = min(int(self.tolerances.searchsorted(tolerance)), len(self.sizes) - 1)
-        rows = slice(self.count(start))
-        mean, covariance = moments(self._points[rows], normalise(self._log_weights[rows]))
-        white = (self._points - mean) @ whitener(covariance)
-        factors = (np.vecdot(white, white) / (_TAIL * len(mean))).clip(1, _TAIL_FACTOR)
-        heaviest = np.maximum.accumulate(self._weights * factors)[self._ends]
-        sizes = np.minimum(self.sizes, (self.masses / (heaviest + 1e-150)) ** 2)
+        sizes = np.minimum(self.sizes, self._tail_sizes(start)) if wary else self.sizes
         if sizes[start] < target:
             return start + _first_reaching(self.sizes[start:], target)
         short = np.flatnonzero(sizes[:start] < target)
         return int(short[-1]) + 1 if len(short) else 0
+
+    def _tail_sizes(self, level: int) -> np.ndarray:
+        """The effective sizes that the heaviest draws allow, by the tails of the level given."""
+        rows = slice(self.count(level))
+        mean, covariance = moments(self._points[rows], normalise(self._log_weights[rows]))
+        white = (self._points - mean) @ whitener(covariance)
+        factors = (np.vecdot(white, white) / (_TAIL * len(mean))).clip(1, _TAIL_FACTOR)
+        heaviest = np.maximum.accumulate(self._weights * factors)[self._ends]
+        return (self.masses / (heaviest + 1e-150)) ** 2
 
 
 def choose_level(sizes: np.ndarray, masses: np.ndarray, target: float) -> int:
