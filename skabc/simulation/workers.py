@@ -17,6 +17,8 @@ from skabc.simulation.process import batch_conditions
 
 # Work shorter than this, in seconds, costs more to send to workers than it saves.
 TASK_SECONDS = 0.1
+# A round of fewer tasks gains less than it spends in waiting for the last.
+_LEAST_TASKS = 2.5
 # Starting workers takes about a second, so a fit with less than this to go does without them.
 _LEAST_SECONDS = 2.0
 # A fit may stop short of its budget, so the forecast is at most this multiple of the work so far.
@@ -57,7 +59,11 @@ class Workers:
     def worthwhile(self, seconds: float, spent: float, left: float = np.inf) -> bool:
         """Whether to share out ``seconds`` of work, after ``spent``, with up to ``left`` to go."""
         forecast = min(left, _HORIZON * (spent + seconds))
-        return seconds >= TASK_SECONDS and spent + forecast >= _LEAST_SECONDS and self.count > 1
+        return (
+            seconds >= _LEAST_TASKS * TASK_SECONDS
+            and spent + forecast >= _LEAST_SECONDS
+            and self.count > 1
+        )
 
     def map(self, function: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
         """``function(task)`` for each task, in the order in which they finish.
