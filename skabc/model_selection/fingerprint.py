@@ -67,7 +67,7 @@ def behaviour(estimator: Any, X: Any, y: Any = None) -> Any:
         if isinstance(estimator, ExactBayes):
             return LogLikelihood(estimator.simulator, observed, prior, None, int)(points)
         covariates = estimator._check_covariates(X, y, len(observed))
-        working = estimator._simulating(observed.shape, covariates)
+        working = estimator._simulating(observed.shape, covariates, None)
         with working._simulation(observed, prior, rng, len(points)) as simulation:
             return simulation.datasets(points)
     return None
