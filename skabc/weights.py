@@ -34,3 +34,8 @@ def whitener(covariance: np.ndarray) -> np.ndarray:
     scale = np.where(scale > 0, scale, 1.0)
     values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
     return (vectors / np.sqrt(np.maximum(values, 1e-12))) @ vectors.T / scale[:, None]
+
+
+def covariance_root(covariance: np.ndarray) -> np.ndarray:
+    """A matrix R with RRᵀ = Σ, whatever the units, and invertible even if Σ is singular."""
+    return np.linalg.inv(whitener(covariance)).T

@@ -11,7 +11,7 @@ from skabc import plot
 from skabc.distances import Distance
 from skabc.estimators.abc import DistanceABC
 from skabc.minimum_distance.calibration import calibrate
-from skabc.minimum_distance.outliers import outlier_notes
+from skabc.minimum_distance.outliers import FEWEST_ROWS, outlier_notes
 from skabc.minimum_distance.search import search
 from skabc.minimum_distance.sharpening import sharpen
 from skabc.samplers import Particles
@@ -24,9 +24,6 @@ _SEARCH_SHARE = 0.4
 # A ball of radius ε in k dimensions adds ε² / (k + 2) to the statistic's variance, which the
 # reweighting then takes out. By default that may be this much for each dimension, up to a limit.
 _INFLATION, _MAX_INFLATION = 0.07, 0.3
-# Among fewer rows, or equal ones, none can be called an outlier, and the posterior is too far from
-# normal for a local statistic. The sorted sample is sufficient, so ABC runs on that.
-_FEWEST_ROWS = 10
 # A larger share of outliers is more likely a model that does not fit.
 _MANY_OUTLIERS = 0.25
 # Rows of the fitted model that are kept for the plot.
@@ -93,7 +90,9 @@ class CalibratedABC(DistanceABC):
         distance = self._distance()
         # Equal values are a fair sample of counts; otherwise the distance refuses them.
         constant = not np.ptp(observed, axis=0).any() and not (observed[0] % 1).any()
-        if distance.is_whole_sample and (len(observed) < _FEWEST_ROWS or constant):
+        if distance.is_whole_sample and (len(observed) < FEWEST_ROWS or constant):
+            # Nothing can be an outlier, and the posterior is too far from normal for a local
+            # statistic. The sorted sample is sufficient, so ABC runs on that.
             self.distance = "wasserstein"  # on the copy that is being fitted
             particles, results = super()._infer(observed, simulation, rng, cautions)
             return particles, results | {"outliers_": None}

@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from skabc.distances import Distance, Hellinger, Summaries
 from skabc.minimum_distance.features import bounded_features, masked_roots, n_predictive
+from skabc.minimum_distance.outliers import FEWEST_ROWS
 from skabc.minimum_distance.polish import Draws
 from skabc.minimum_distance.regression import Quadratic, n_terms, simulate_design
 from skabc.minimum_distance.resampling import block_sample, hac_covariance
@@ -27,8 +28,6 @@ _WIDTH = {"features": 1.0, "surface": 3.0}
 _N_RESAMPLES, _N_SURFACES = 1000, (40, 200)
 # Data sets for each point of a surface, if the distance cannot pool them.
 _MOST_MEASURED = 3
-# Among fewer rows none can be called an outlier.
-_FEWEST_ROWS = 10
 
 
 class Errors(NamedTuple):
@@ -45,7 +44,7 @@ def sets_outliers_aside(distance: Distance, observed: np.ndarray) -> bool:
     Projection blurs a misfit of the bulk but not an outlier, so with several columns a model
     that stretches its tails toward outliers would win.
     """
-    return isinstance(distance, Hellinger) and observed.ndim > 1 and len(observed) >= _FEWEST_ROWS
+    return isinstance(distance, Hellinger) and observed.ndim > 1 and len(observed) >= FEWEST_ROWS
 
 
 class LocalModels:

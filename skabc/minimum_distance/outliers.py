@@ -26,6 +26,8 @@ _SHARE_PENALTY = 12.0
 _BULK, _BULK_PENALTY = 60, 4.0
 # The most that may be masked, as a share of the observations.
 _MOST = 0.4
+# Among fewer rows none can be called an outlier.
+FEWEST_ROWS = 10
 
 _STARTS = np.concatenate([np.arange(1 - w, N_BINS, max(w // 4, 1)) for w in _WIDTHS])
 _ENDS = np.concatenate([np.arange(1, N_BINS + w, max(w // 4, 1)) for w in _WIDTHS])

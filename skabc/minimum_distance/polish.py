@@ -10,7 +10,7 @@ from skabc.minimum_distance.regression import Quadratic
 from skabc.prior import Prior
 from skabc.samplers import Particles
 from skabc.samplers.modes import label_modes
-from skabc.weights import moments, whitener
+from skabc.weights import covariance_root, moments
 
 # In each rough step, the factor on the design's variance along a flat direction. It looks for a
 # faint slope; were it to grow for ever, a curved ridge would look identified.
@@ -161,7 +161,7 @@ def _design_root(spread: np.ndarray, discrete: np.ndarray) -> np.ndarray:
     for j in np.flatnonzero(discrete):
         slopes = spread[j] / spread[j, j]
         spread = spread + np.outer(slopes, slopes) * max(_DISCRETE_VARIANCE - spread[j, j], 0)
-    return np.linalg.inv(whitener(spread))
+    return covariance_root(spread).T
 
 
 def _minimise(model: LocalModel, colour: np.ndarray, draws: Draws) -> tuple[np.ndarray, np.ndarray]:

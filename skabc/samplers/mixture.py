@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skabc.weights import effective_size, moments, whitener
+from skabc.weights import covariance_root, effective_size, moments, whitener
 
 _MAX_COMPONENTS = 6
 # Effective draws that a component needs, for each dimension plus one.
@@ -67,7 +67,7 @@ class Mixture:
         shares = self.masses / self.masses.sum()
         mean, between = moments(self.means, shares)
         within = np.tensordot(shares, self.roots @ self.roots.mT, 1)
-        root = np.linalg.inv(whitener(within + between)).T
+        root = covariance_root(within + between)
         return Mixture.from_roots(np.ones(1), mean[None], root[None])
 
     def at_widths(self, widths: Sequence[tuple[float, float]]) -> "Mixture":

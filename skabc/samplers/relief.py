@@ -9,7 +9,7 @@ import numpy as np
 
 from skabc.samplers.mixture import Mixture
 from skabc.samplers.pool import Fold
-from skabc.weights import moments, normalise, whitener
+from skabc.weights import covariance_root, moments, normalise
 
 # A draw is heavy at this multiple of the weight that alone would use up the target's variance,
 # and of the mean weight.
@@ -31,7 +31,7 @@ def relieve(proposal: Mixture, fold: Fold, tolerance: float, target: float) -> M
         return proposal
     squares = weights[heavy] ** 2
     _, covariance = moments(fold.points[:count], fold.tamed_weights(count))
-    roots = np.linalg.inv(whitener(_VARIANCE * covariance)).T[None].repeat(len(heavy), 0)
+    roots = covariance_root(_VARIANCE * covariance)[None].repeat(len(heavy), 0)
     around = Mixture.from_roots(squares / squares.sum(), fold.points[heavy], roots)
     share = _SHARE * squares.sum() / (weights @ weights)
     return Mixture.join([(1 - share, proposal), (share, around)])
