@@ -18,9 +18,9 @@ from study import HERE, MIXTURE, PROBLEMS, joined, mixture, print_markdown, prin
 
 import skabc
 from skabc import model_selection
-from skabc.distances.base import robust_scale
 from skabc.models import MovingAverage, Normal, NormalMixture
 from skabc.summaries import Autocovariances
+from skabc.utils.samples import robust_scale
 
 
 @skabc.vectorized

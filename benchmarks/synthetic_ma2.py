@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 
 import skabc
-from skabc.chains import chain_ess
+from skabc.utils.chains import chain_ess
 
 # The customary number of replicates, and about the one that skabc chooses.
 ELFI_REPLICATES = (500, 2000)

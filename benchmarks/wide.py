@@ -29,8 +29,8 @@ from study import print_markdown
 import skabc
 from skabc import diagnostics, models
 from skabc.preprocessing import LagEmbedding
-from skabc.simulator import is_vectorized
 from skabc.summaries import Autocovariances, Learned, Moments, Octiles
+from skabc.utils.functions import is_vectorized
 
 NUMBERS = 20_000_000
 KINDS = [skabc.HellingerABC, skabc.CvMABC, skabc.WassersteinABC, skabc.CalibratedABC]

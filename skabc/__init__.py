@@ -19,9 +19,9 @@ from skabc.estimators.minimum_distance import MDEstimator
 from skabc.estimators.summary_abc import SummaryABC
 from skabc.estimators.synthetic import SyntheticLikelihood
 from skabc.posterior import Posterior
-from skabc.prior import Prior
-from skabc.simulation import SimulatorWarning
-from skabc.simulator import vectorized
+from skabc.problem.prior import Prior
+from skabc.simulation import Simulations, SimulatorWarning, simulate
+from skabc.utils.functions import vectorized
 
 __all__ = [
     "CalibratedABC",
@@ -32,6 +32,7 @@ __all__ = [
     "MDEstimator",
     "Posterior",
     "Prior",
+    "Simulations",
     "SimulatorWarning",
     "SummaryABC",
     "SyntheticLikelihood",
@@ -43,6 +44,7 @@ __all__ = [
     "models",
     "plot",
     "preprocessing",
+    "simulate",
     "summaries",
     "vectorized",
 ]

@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from skabc import plot
-from skabc.chains import chain_ess, split_r_hat
-from skabc.table import Table
-from skabc.validation import check_level, check_rng
-from skabc.weights import effective_size, resample
+from skabc.utils.chains import chain_ess, split_r_hat
+from skabc.utils.table import Table
+from skabc.utils.validation import check_level, check_rng
+from skabc.utils.weights import effective_size, resample
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

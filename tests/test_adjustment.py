@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from skabc import Prior
-from skabc.adjustment import adjust
+from skabc.methods.adjustment import adjust
 from skabc.samplers import Particles
 
 

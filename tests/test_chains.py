@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from skabc.chains import chain_ess, split_r_hat
+from skabc.utils.chains import chain_ess, split_r_hat
 
 
 @pytest.mark.parametrize("rho", [0, 0.5, 0.9])

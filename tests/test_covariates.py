@@ -12,10 +12,11 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_score
 
 import skabc
-from skabc.covariates import JointRows, conditional_score
 from skabc.distances import Wasserstein
 from skabc.estimators.summary_abc import SummaryABC
+from skabc.methods.scoring import conditional_score
 from skabc.preprocessing import LagEmbedding
+from skabc.problem.covariates import JointRows
 from skabc.summaries import AuxiliaryEstimates
 
 

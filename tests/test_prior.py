@@ -9,7 +9,7 @@ from sklearn.base import clone
 import skabc
 from skabc import Prior
 from skabc.samplers.mixture import fit_mixture
-from skabc.weights import normalise
+from skabc.utils.weights import normalise
 
 HISTOGRAM = stats.rv_histogram(([1, 0, 3], [0, 1, 2, 3]), density=True)
 LAWS = {

@@ -9,8 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import skabc
+from skabc.methods.scoring import energy_score
 from skabc.model_selection import predictive_scorer
-from skabc.scoring import energy_score
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 SMALL = {"n_simulations": 8000, "n_particles": 100, "random_state": 0}

@@ -13,8 +13,8 @@ from statsmodels.tsa.stattools import acovf
 
 import skabc
 from skabc.distances import Summaries
+from skabc.problem import Problem
 from skabc.simulation import Simulation
-from skabc.simulator import Simulator
 from skabc.summaries import (
     Autocovariances,
     AuxiliaryEstimates,
@@ -127,7 +127,7 @@ def test_auxiliary_score_is_the_poisson_residual():
 @pytest.mark.parametrize("regressor", [None, SVR(kernel="linear")])
 def test_learned_summaries_are_posterior_means_and_cost_simulations(regressor):
     rng, prior = np.random.default_rng(0), skabc.Prior({"mu": stats.norm(), "sigma": 2})
-    simulation = Simulation(Simulator(skabc.models.Normal(), (4,)), prior, rng, budget=10_000)
+    simulation = Simulation(Problem(skabc.models.Normal(), prior, Y[:4]), rng, 10_000)
     with simulation:
         fitted = as_summary(Learned(regressor), Y[:4], simulation.pilot)
     assert (fitted.names, simulation.n_spent) == (["learned mu"], 1000)

@@ -15,7 +15,7 @@ from statsmodels.tsa.tsatools import lagmat
 import skabc
 from skabc.models import MovingAverage, Normal
 from skabc.preprocessing import LagEmbedding
-from skabc.transformation import _ROW_BY_ROW, fit_transformer
+from skabc.problem.transformation import _ROW_BY_ROW, fit_transformer
 
 Y = np.random.default_rng(0).normal(10, 2, 100)
 QUICK = {"n_simulations": 20_000, "n_particles": 200, "random_state": 0}

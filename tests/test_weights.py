@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skabc.weights import normalise, resample, whitener
+from skabc.utils.weights import normalise, resample, whitener
 
 
 @given(st.lists(st.floats(-30, 0), min_size=1, max_size=30), st.sampled_from([0, -1e12, 1e6]))

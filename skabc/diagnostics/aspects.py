@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy import special, stats
 
-from skabc.autocorrelation import autocorrelations, standardise
+from skabc.utils.autocorrelation import autocorrelations, standardise
 
 DESCRIPTIONS = {
     "shape": "smooth departures of the distribution",

@@ -12,13 +12,13 @@ from scipy import special
 
 from skabc import plot
 from skabc.diagnostics.bands import LEVELS, simultaneous_band
+from skabc.diagnostics.inputs import check_estimator, problem_of
 from skabc.diagnostics.report import Report
-from skabc.diagnostics.source import Source
-from skabc.estimators.abc import DistanceABC
 from skabc.model_selection.fits import quiet_copy
 from skabc.model_selection.repeats import repeat
-from skabc.table import Table
-from skabc.validation import check_count, check_level, check_rng
+from skabc.simulation import successes
+from skabc.utils.table import Table
+from skabc.utils.validation import check_count, check_level, check_rng
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -143,21 +143,22 @@ def check_calibration(
     alpha, rng = check_level(alpha, "alpha"), check_rng(random_state)
     if X is not None and y is None and np.ndim(X) == 0:
         X = np.zeros(check_count(X, "The number of rows"))
-    source = Source.from_data_or_fit(estimator, X, y)
-    analyse = functools.partial(_ranks, quiet_copy(source.estimator, 0))
+    step, problem = check_estimator(estimator, fitted=False), problem_of(estimator, X, y)
+    analyse = functools.partial(_ranks, quiet_copy(step, 0))
     if simulator is not None:
-        source = dataclasses.replace(source, estimator=DistanceABC(simulator))
-    truths, datasets, _ = source.from_prior(size, rng)
+        problem = dataclasses.replace(problem, simulator=simulator)
+    points, datasets, _ = successes(problem, size, rng, step.n_jobs, step.verbose)
+    truths = problem.prior.values(points)
     seeds = rng.integers(2**63, size=size).tolist()
-    cases = list(zip(map(source.arguments, datasets), truths, seeds, strict=True))
+    cases = list(zip(map(problem.arguments, datasets), truths, seeds, strict=True))
     # Whether a fit fails depends on the data alone, so the other ranks are still uniform.
     ranks, notes = repeat(analyse, cases, n_jobs, verbose)
     found = [row for row in ranks if row is not None]
-    return Calibration(pd.DataFrame(found, columns=source.prior.names), alpha, notes)
+    return Calibration(pd.DataFrame(found, columns=problem.prior.names), alpha, notes)
 
 
-def _ranks(estimator: Any, arguments: tuple, truth: np.ndarray, seed: int) -> np.ndarray:
-    fitted = quiet_copy(estimator, seed).fit(*arguments)
+def _ranks(estimator: Any, arguments: dict, truth: np.ndarray, seed: int) -> np.ndarray:
+    fitted = quiet_copy(estimator, seed).fit(**arguments)
     if not hasattr(fitted, "posterior_"):
         return special.ndtr((truth - fitted.params_) / fitted.bse_).to_numpy()
     draws, weights = fitted.posterior_.particles, fitted.posterior_.weights

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from skabc.distances import Distance, Summaries
+from skabc.methods.scaling import adapt_scales
 from skabc.samplers.rounds import TiedDistancesError
-from skabc.scaling import adapt_scales
 from skabc.simulation import Pilot, Simulation, Statistic
 
 

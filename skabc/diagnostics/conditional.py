@@ -13,7 +13,7 @@ Bayarri and Berger (2000), "P values for composite null models", JASA 95, 1127-1
 import numpy as np
 from scipy import stats
 
-from skabc.weights import whitener
+from skabc.utils.weights import whitener
 
 # Share of the simulations that learn s, and of the others, nearest in s, that are the reference.
 _TRAINING, _NEAREST = 0.4, 1 / 3

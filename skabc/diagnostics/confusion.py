@@ -10,10 +10,11 @@ import pandas as pd
 
 from skabc import plot
 from skabc.diagnostics.report import Report
-from skabc.diagnostics.source import Source
 from skabc.model_selection.repeats import repeat
-from skabc.table import Table
-from skabc.validation import check_count, check_rng
+from skabc.problem import Problem
+from skabc.simulation import successes
+from skabc.utils.table import Table
+from skabc.utils.validation import check_count, check_rng
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,7 +58,7 @@ class Confusion(Report):
 
 def confusion(
     compare: Callable[..., Any],
-    sources: dict[str, Source],
+    problems: dict[str, Problem],
     n_replications: int,
     n_jobs: int | None,
     random_state: Any,
@@ -65,13 +66,13 @@ def confusion(
 ) -> Confusion:
     """Call ``compare`` on data sets from the prior of each model."""
     size, rng = check_count(n_replications, "n_replications"), check_rng(random_state)
-    data = [map(s.arguments, s.from_prior(size, rng)[1]) for s in sources.values()]
+    data = [map(s.arguments, successes(s, size, rng)[1]) for s in problems.values()]
     # The models take turns, so that one whose data always fail does not end the run.
     cases = [(one, int(rng.integers(2**63))) for turn in zip(*data, strict=True) for one in turn]
     results, notes = repeat(functools.partial(_probabilities, compare), cases, n_jobs, verbose)
-    rows = [np.full(len(sources), np.nan) if row is None else row for row in results]
-    return Confusion(pd.DataFrame(rows, list(sources) * size, list(sources)).dropna(), notes)
+    rows = [np.full(len(problems), np.nan) if row is None else row for row in results]
+    return Confusion(pd.DataFrame(rows, list(problems) * size, list(problems)).dropna(), notes)
 
 
-def _probabilities(compare: Callable[..., Any], arguments: tuple, seed: int) -> np.ndarray:
-    return compare(*arguments, random_state=seed).probabilities.to_numpy()
+def _probabilities(compare: Callable[..., Any], arguments: dict, seed: int) -> np.ndarray:
+    return compare(**arguments, random_state=seed).probabilities.to_numpy()

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from skabc import plot
+from skabc.diagnostics.inputs import check_estimator
 from skabc.diagnostics.report import Report
-from skabc.diagnostics.source import check_estimator
 from skabc.posterior import Posterior
-from skabc.table import Table
+from skabc.utils.table import Table
+from skabc.utils.weights import kolmogorov_distance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,7 +81,10 @@ def check_convergence(estimator: Any) -> Convergence:
         moved = fitted.status_ != "not identified"
         table = Table({"coef": fitted.params_, "std err": fitted.bse_, "moved": moved})
     else:
-        gaps = pd.Series([_gap(prior, posterior, j) for j in range(len(law.names))], law.names)
+        pairs = zip(posterior.particles.T, prior.particles.T, strict=True)
+        gaps = pd.Series(
+            [kolmogorov_distance(a, posterior.weights, b) for a, b in pairs], law.names
+        )
         moved = gaps > max(_MOVED, _NOISE * np.sqrt(1 / posterior.ess + 1 / _N_PRIOR))
         widths = [p.interval(0.9).diff(axis=1)["upper"] for p in (posterior, prior)]
         table = Table({"width": widths[0] / widths[1], "gap": gaps, "moved": moved}).with_notes(
@@ -88,12 +92,5 @@ def check_convergence(estimator: Any) -> Convergence:
         )
     if not moved.all():
         table.with_notes(f"The data say little about {', '.join(moved.index[~moved])}.")
-    table.with_notes(*fitted._notes())
+    table.with_notes(*fitted.notes())
     return Convergence(moved.rename("moved"), fitted.history_, prior, posterior, table)
-
-
-def _gap(first: Posterior, second: Posterior, column: int) -> float:
-    """The Kolmogorov distance between two marginals."""
-    values = np.append(first.particles[:, column], second.particles[:, column])
-    masses = np.bincount(np.unique_inverse(values)[1], np.append(first.weights, -second.weights))
-    return float(np.abs(np.cumsum(masses)).max())

@@ -90,7 +90,7 @@ def _proposal(
             n_particles=max(int(n_particles * _SEARCH_SHARE / (1 - _SEARCH_SHARE)), 2),
             tolerance=tolerance,
             rng=rng,
-            lean=distance.leans(simulation.simulator.shape[0]),
+            lean=distance.leans(len(simulation.problem.observed)),
         )
         if len(found.points) > 2 * (simulation.prior.dim + 1):
             return fit_mixture(found.points, found.weights, rng).widened(_WIDTH).defensive()

@@ -9,14 +9,15 @@ import pandas as pd
 from skabc import plot
 from skabc.diagnostics.aspects import DESCRIPTIONS, Aspects
 from skabc.diagnostics.conditional import conditional_test, simulations_needed
+from skabc.diagnostics.inputs import check_estimator, problem_of
 from skabc.diagnostics.report import Report
-from skabc.diagnostics.source import Source
-from skabc.prior import Draw
-from skabc.simulation import Pilot
+from skabc.problem import Problem
+from skabc.problem.prior import Draw
+from skabc.simulation import Pilot, Simulation
 from skabc.summaries import as_summary
-from skabc.table import Table
-from skabc.validation import check_count, check_rng
-from skabc.weights import resample
+from skabc.utils.table import Table
+from skabc.utils.validation import check_count, check_rng
+from skabc.utils.weights import resample
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -114,47 +115,48 @@ def check_fit(
     >>> check_fit(estimator, random_state=0).pvalue < 0.05
     True
     """
-    source, rng = Source.from_fit(estimator), check_rng(random_state)
+    fitted, rng = check_estimator(estimator, fitted=True), check_rng(random_state)
+    problem = problem_of(fitted)
     budget = _SIMULATIONS
     if n_simulations is not None:
         budget = check_count(n_simulations, "n_simulations", _MIN_SIMULATIONS)
-    lags, draw = check_lags(lags, source), _around_estimate(source.estimator)
-    with source.simulation(budget, rng) as simulation:
+    lags, draw = check_lags(lags, problem), _around_estimate(fitted)
+    with Simulation(problem, rng, budget, fitted.n_jobs, fitted.verbose) as simulation:
         pilot = Pilot(simulation, rng, draw)
-        own = None if statistics is None else as_summary(statistics, source.observed, pilot)
+        own = None if statistics is None else as_summary(statistics, problem.observed, pilot)
         if len(datasets := pilot(_N_PILOT)) < 2:
             raise ValueError("Nearly all simulations from the fit failed. Raise n_simulations.")
-        aspects = Aspects(source.observed, datasets, source.covariates, lags, own)
+        aspects = Aspects(problem.observed, datasets, problem.covariates, lags, own)
         if len(aspects.groups) > _MAX_STATISTICS:
             raise ValueError(
                 f"These data give {len(aspects.groups):,} statistics, and the limit is "
                 f"{_MAX_STATISTICS:,}. Use fewer lags or statistics, or model fewer columns."
             )
-        needed = simulations_needed(len(aspects.groups), source.prior.dim)
+        needed = simulations_needed(len(aspects.groups), problem.prior.dim)
         if n_simulations is None:
             simulation.budget = budget = max(budget, 2 * needed)
         _check_enough(simulation.remaining, needed, budget)
-        points = source.prior.draw_inside(simulation.remaining, rng, draw)[0]
+        points = problem.prior.draw_inside(simulation.remaining, rng, draw)[0]
         simulated = simulation.run(points, aspects, aspects.groups.shape)
         kept = ~np.isnan(simulated[:, 0])
         _check_enough(kept.sum(), needed, budget)
-        observed = aspects(source.observed[None])[0]
+        observed = aspects(problem.observed[None])[0]
         pvalue, pvalues = conditional_test(observed, simulated[kept], points[kept], aspects.groups)
     return FitCheck(
         pvalue,
         pd.Series(pvalues, name="pvalue"),
-        aspects.prepare(source.observed),
+        aspects.prepare(problem.observed),
         [aspects.prepare(dataset) for dataset in datasets],
-        [f"residual of {label}" if aspects.residuals else label for label in source.labels],
+        [f"residual of {label}" if aspects.residuals else label for label in problem.labels],
         lags,
     )
 
 
-def check_lags(lags: int | None, source: Source) -> int:
+def check_lags(lags: int | None, problem: Problem) -> int:
     """The lags to look at: none by default if the rows are sorted by a column."""
-    n = len(source.observed)
+    n = len(problem.observed)
     if lags is None:
-        steps = np.diff(source.observed.reshape(n, -1), axis=0)
+        steps = np.diff(problem.observed.reshape(n, -1), axis=0)
         rising, falling = (steps >= 0).all(axis=0), (steps <= 0).all(axis=0)
         return 0 if (rising != falling).any() else min(_LAGS, n // _ROWS_PER_LAG)
     if check_count(lags, "lags", 0) >= n:
@@ -172,7 +174,11 @@ def _check_enough(usable: int, needed: int, budget: int) -> None:
 
 def _around_estimate(estimator: Any) -> Draw:
     """Points from the posterior, or else from the normal law of a point estimate."""
-    points, weights, prior = estimator._points, estimator._weights, estimator.prior_
+    points, weights, prior = (
+        estimator.particles_.points,
+        estimator.particles_.weights,
+        estimator.prior_,
+    )
     if hasattr(estimator, "posterior_"):
         return lambda size, rng: points[resample(weights, size, rng)]
     # The covariance is of values. Those without a standard error stay where they are.

@@ -14,15 +14,16 @@ from sklearn.exceptions import ConvergenceWarning
 from skabc import plot
 from skabc.diagnostics.common_distance import blame, fit_common_distance
 from skabc.diagnostics.confusion import Confusion, confusion
-from skabc.diagnostics.contest import Contest, probability_path, shortfalls
 from skabc.diagnostics.evidence import sample_evidence
+from skabc.diagnostics.probabilities import ModelDraws, probability_path, shortfalls
 from skabc.diagnostics.report import Report
-from skabc.diagnostics.source import Source
 from skabc.distances import Summaries, as_distance
 from skabc.estimators.abc import DistanceABC
-from skabc.simulation import progress_bar
-from skabc.table import Table
-from skabc.validation import check_count, check_number, check_rng
+from skabc.problem import Problem
+from skabc.problem.preparation import prepare
+from skabc.simulation import Simulation, progress_bar
+from skabc.utils.table import Table
+from skabc.utils.validation import check_count, check_number, check_rng
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,7 +52,7 @@ class ModelComparison(Report):
     path: pd.DataFrame
     warnings: list[str]
     table: Table
-    _sources: dict[str, Source]
+    _problems: dict[str, Problem]
     _compare: functools.partial
 
     def summary(self) -> Table:
@@ -80,7 +81,7 @@ class ModelComparison(Report):
         if "summary" in settings:
             settings.setdefault("distance", None)
         compare = functools.partial(self._compare, **settings)
-        return confusion(compare, self._sources, n_replications, n_jobs, random_state, verbose)
+        return confusion(compare, self._problems, n_replications, n_jobs, random_state, verbose)
 
 
 def compare_models(
@@ -142,17 +143,19 @@ def compare_models(
     if distance is None:
         distance = "hellinger" if summary is None else Summaries(summary)
     shared = {"distance": distance, "transformer": transformer, "n_jobs": n_jobs}
-    sources = _sources(models, X, y, shared)
-    odds, first = _odds(model_prior, list(sources)), next(iter(sources.values()))
-    compared, steps, _ = first.estimator._prepare(first.observed, first.covariates, rng)
+    problems = _problems(models, X, y, shared)
+    odds, first = _odds(model_prior, list(problems)), next(iter(problems.values()))
+    measure = as_distance(distance)
+    first = prepare(first, transformer, rng, unordered=measure.is_whole_sample)[0]
     with ExitStack() as stack:
-        progress = stack.enter_context(progress_bar(len(sources), verbose, " models"))
+        progress = stack.enter_context(progress_bar(len(problems), verbose, " models"))
         pilots = {}
-        for (name, source), stream in zip(sources.items(), rng.spawn(len(sources)), strict=True):
+        for (name, problem), stream in zip(problems.items(), rng.spawn(len(problems)), strict=True):
             with blame(name):
-                pilots[name] = stack.enter_context(source.simulation(budget, stream, steps)).pilot
+                simulation = Simulation(problem.then(*first.steps), stream, budget, n_jobs)
+                pilots[name] = stack.enter_context(simulation).pilot
                 pilots[name](1)  # A mistake in the last model shows before the first is run.
-        fitted = fit_common_distance(as_distance(distance), compared, pilots, rng)
+        fitted = fit_common_distance(measure, first.compared, pilots, rng)
         evidence = []
         for name, pilot in pilots.items():
             with blame(name):
@@ -161,33 +164,33 @@ def compare_models(
                 )
             progress.update()
     failures = {name: pilot.simulation.n_failed for name, pilot in pilots.items()}
-    contest = Contest(evidence, odds, floor)
-    level = int(np.argmax(contest.sizes >= min(n_particles, contest.sizes.max())))
-    reached = float(contest.tolerances[level])
-    table = Table(contest.at(reached), index=list(sources))
+    draws = ModelDraws(evidence, odds, floor)
+    level = int(np.argmax(draws.sizes >= min(n_particles, draws.sizes.max())))
+    reached = float(draws.tolerances[level])
+    table = Table(draws.at(reached), index=list(problems))
     table["ess"] = table["ess"].round().astype(int).astype(object)
     table["closest"] = [model.distances[0] for model in evidence]
-    cautions = shortfalls(contest, level, table, n_particles, tolerance)
-    for caution in cautions:
-        warnings.warn(caution, ConvergenceWarning, stacklevel=2)
+    messages = shortfalls(draws, level, table, n_particles, tolerance)
+    for text in messages:
+        warnings.warn(text, ConvergenceWarning, stacklevel=2)
     table.with_notes(
         f"Tolerance {reached:.4g} on the {type(fitted).__name__} distance, after {budget:,} "
         "simulations of each model.",
         *(f"{name}: {count:,} simulations failed." for name, count in failures.items() if count),
-        *(f"Warning: {caution}" for caution in cautions),
+        *(f"Warning: {text}" for text in messages),
     )
     shared |= {"model_prior": model_prior, "n_simulations": budget, "n_particles": n_particles}
     again = functools.partial(compare_models, models, **shared, tolerance=tolerance)
-    path = probability_path(contest, level, table.index)
+    path = probability_path(draws, level, table.index)
     return ModelComparison(
-        table["probability"], table["mcse"], reached, path, cautions, table, sources, again
+        table["probability"], table["mcse"], reached, path, messages, table, problems, again
     )
 
 
-def _sources(models: Any, X: Any, y: Any, shared: dict[str, Any]) -> dict[str, Source]:
+def _problems(models: Any, X: Any, y: Any, shared: dict[str, Any]) -> dict[str, Problem]:
     if not isinstance(models, Mapping) or len(models) < 2:
         raise ValueError("models must be a dict of two or more models by name.")
-    sources = {}
+    problems = {}
     for name, model in models.items():
         pair = model if isinstance(model, tuple | list) else (model, None)
         if len(pair) != 2 or not callable(pair[0]):
@@ -196,8 +199,8 @@ def _sources(models: Any, X: Any, y: Any, shared: dict[str, Any]) -> dict[str, S
                 f"{type(model).__name__}."
             )
         with blame(name):
-            sources[name] = Source.from_data(DistanceABC(*pair, **shared, verbose=False), X, y)
-    return sources
+            problems[name] = DistanceABC(*pair, **shared).problem(X, y)
+    return problems
 
 
 def _odds(model_prior: Mapping[str, float] | None, names: Sequence[str]) -> np.ndarray:

@@ -9,10 +9,11 @@ from sklearn.pipeline import Pipeline
 
 from skabc import plot
 from skabc.diagnostics.fit import check_lags
+from skabc.diagnostics.inputs import check_estimator, problem_of
 from skabc.diagnostics.report import Report
-from skabc.diagnostics.source import Source
-from skabc.table import Table
-from skabc.validation import check_count, check_rng
+from skabc.simulation import successes
+from skabc.utils.table import Table
+from skabc.utils.validation import check_count, check_rng
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -95,13 +96,13 @@ def check_prior(
             "The simulator models the data that reach a pipeline's last step. Pass that step and "
             "those data: check_prior(pipeline[-1], pipeline[:-1].fit_transform(data))."
         )
-    source, size = (
-        Source.from_data_or_fit(estimator, X, y),
-        check_count(n_datasets, "n_datasets", 2),
+    step, problem = check_estimator(estimator, fitted=False), problem_of(estimator, X, y)
+    size = check_count(n_datasets, "n_datasets", 2)
+    lags = check_lags(lags, problem)
+    _, datasets, n_failed = successes(
+        problem, size, check_rng(random_state), step.n_jobs, step.verbose
     )
-    lags = check_lags(lags, source)
-    _, datasets, n_failed = source.from_prior(size, check_rng(random_state))
-    return PriorCheck(source.observed, datasets, n_failed, source.labels, lags)
+    return PriorCheck(problem.observed, datasets, n_failed, problem.labels, lags)
 
 
 def _describe(dataset: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from skabc.table import Table
+from skabc.utils.table import Table
 
 
 class Report(ABC):

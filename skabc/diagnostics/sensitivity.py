@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from skabc import plot
+from skabc.diagnostics.inputs import check_estimator
 from skabc.diagnostics.report import Report
-from skabc.diagnostics.source import check_estimator
 from skabc.posterior import Posterior
-from skabc.prior import Prior
-from skabc.table import Table
-from skabc.validation import check_number
-from skabc.weights import effective_size, normalise
+from skabc.problem.prior import Prior
+from skabc.utils.table import Table
+from skabc.utils.validation import check_number
+from skabc.utils.weights import effective_size, normalise
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -104,7 +104,7 @@ def reweight(estimator: Any, prior: Any, *, min_ess: float = 100) -> Posterior:
     old, posterior = fitted.prior_, fitted.posterior_
     new = _replacement(old, prior)
     _check_support(old, new, posterior)
-    parameters = old.parameters(fitted._points)
+    parameters = old.parameters(fitted.particles_.points)
     with np.errstate(divide="ignore"):
         log_weights = np.log(posterior.weights) + new.log_density_of(parameters)
     log_weights -= old.log_density_of(parameters)

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from skabc.validation import check_count, check_data
+from skabc.utils.samples import robust_scale
+from skabc.utils.validation import check_count, check_data
 
 # Returns up to the given number of data sets simulated from the model.
 Pilot = Callable[[int], list[np.ndarray]]
@@ -215,19 +216,6 @@ def directions(n_columns: int, size: int) -> np.ndarray:
         lines[n_columns:] -= 0.2 * (cosines**7 @ lines)[n_columns:]
         lines /= np.linalg.norm(lines, axis=1, keepdims=True)
     return lines
-
-
-def robust_scale(sample: np.ndarray) -> float:
-    """A standard deviation that outliers do not move; 0 only for a constant sample.
-
-    It comes from the interquartile range or, where ties make that 0, from the typical deviation
-    of the other values.
-    """
-    lower, median, upper = np.quantile(sample, [0.25, 0.5, 0.75])
-    if upper > lower:
-        return float(upper - lower) / 1.349
-    deviations = np.abs(sample[sample != median] - median)
-    return float(np.quantile(deviations, 0.5, method="lower")) if len(deviations) else 0.0
 
 
 def power_mean(gaps: np.ndarray, p: float, weights: np.ndarray | None = None) -> np.ndarray:

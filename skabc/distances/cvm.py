@@ -5,15 +5,9 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from skabc.distances.base import (
-    N_FEATURES,
-    Pilot,
-    SlicedDistance,
-    count_rows,
-    power_mean,
-    robust_scale,
-)
-from skabc.validation import check_number
+from skabc.distances.base import N_FEATURES, Pilot, SlicedDistance, count_rows, power_mean
+from skabc.utils.samples import robust_scale
+from skabc.utils.validation import check_number
 
 # Cells of the look-up table: enough that few hold an observation, few enough to stay in cache.
 _CELLS_PER_VALUE, _MAX_CELLS = 256, 2**20

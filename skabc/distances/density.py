@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from skabc.distances.base import Pilot, SlicedDistance, count_rows, robust_scale
-from skabc.validation import check_number
+from skabc.distances.base import Pilot, SlicedDistance, count_rows
+from skabc.utils.samples import lattice_step, on_lattice, robust_scale
+from skabc.utils.validation import check_number
 
 # The default bandwidth, in robust standard deviations. Silverman's rule gives 0.36 at n = 100,
 # which lets stray simulated points match outliers. Nor does it shrink with n: both samples are
@@ -21,8 +22,6 @@ _BAND = 16
 _MAX_NODES = 3000
 # Simulated data sets that show whether the model's values lie on a lattice.
 _PILOT_SIZE = 16
-# Minus the log of the chance below which whole numbers count as rounded more coarsely.
-_LATTICE_EVIDENCE = 7.0
 # A value with this share of the data can hold two quartiles.
 _ATOM = 0.25
 
@@ -158,25 +157,6 @@ def _scale_beside_atom(sample: np.ndarray) -> float:
         return 0.0
     deviations = np.abs(sample - values[counts.argmax()])
     return float(np.quantile(deviations[deviations > 0], 0.5, method="lower")) / 0.6745
-
-
-def lattice_step(sample: np.ndarray) -> float:
-    """The usual gap between neighbouring values, which for rounded data is the rounding step."""
-    values, counts = np.unique(sample, return_counts=True)
-    whole = (values == np.rint(values)).all()
-    # One repeated value is an atom, such as the zeros of censored data, not a sign of rounding.
-    if len(values) == 1 or (not whole and (counts > 1).sum() == 1):
-        return float(whole)
-    step = float(np.quantile(np.diff(values), 0.25, method="lower"))
-    # A few counts may lie far apart, or on multiples of some number, by chance.
-    evidence = (len(sample) - counts.max()) * np.log(step)
-    return 1.0 if whole and (counts.max() == 1 or evidence < _LATTICE_EVIDENCE) else step
-
-
-def on_lattice(sample: np.ndarray, observed: np.ndarray, step: float) -> np.ndarray:
-    """Which values lie a whole number of steps from a middle observation."""
-    steps = (sample - np.quantile(observed, 0.5, method="lower")) / step
-    return np.abs(steps - np.rint(steps)) < 1e-3
 
 
 def _simulates_lattice(pilot: Pilot | None, observed: np.ndarray, step: float) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from skabc.distances.base import power_mean
 from skabc.distances.density import DensityDistance
-from skabc.validation import check_number
+from skabc.utils.validation import check_number
 
 
 @dataclass(repr=False, eq=False)

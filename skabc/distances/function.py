@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from skabc.distances.base import Distance, Pilot
-from skabc.simulator import is_vectorized
+from skabc.utils.functions import is_vectorized
 
 
 @dataclass(repr=False, eq=False)

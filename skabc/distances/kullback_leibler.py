@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.spatial import KDTree
 
-from skabc.distances.base import Distance, Pilot, count_rows, robust_scale
+from skabc.distances.base import Distance, Pilot, count_rows
+from skabc.utils.samples import robust_scale
 
 
 @dataclass(repr=False, eq=False)

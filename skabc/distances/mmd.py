@@ -4,9 +4,9 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from skabc.distances.base import Pilot, SlicedDistance, count_rows, robust_scale
-from skabc.distances.density import lattice_step
-from skabc.validation import check_number
+from skabc.distances.base import Pilot, SlicedDistance, count_rows
+from skabc.utils.samples import lattice_step, robust_scale
+from skabc.utils.validation import check_number
 
 # Bins in a bandwidth, and bandwidths on each side of the median.
 _BINS, _REACH = 16, 16

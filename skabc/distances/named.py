@@ -16,7 +16,7 @@ from skabc.distances.mmd import MMD
 from skabc.distances.summaries import Summaries
 from skabc.distances.wasserstein import Wasserstein
 from skabc.summaries import Summary
-from skabc.validation import check_option
+from skabc.utils.validation import check_option
 
 NAMED: dict[str, Distance] = {
     "hellinger": Hellinger(),

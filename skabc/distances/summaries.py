@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from skabc.distances.base import Distance, robust_scale
+from skabc.distances.base import Distance
 from skabc.summaries import as_summary
+from skabc.utils.samples import robust_scale
 
 # Simulations behind the scales, which they give to about 4%.
 _N_PILOT = 1000

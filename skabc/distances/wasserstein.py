@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from skabc.distances.base import N_FEATURES, Pilot, SlicedDistance, power_mean
-from skabc.validation import check_number, check_option
+from skabc.utils.validation import check_number, check_option
 
 # "auto" solves exactly up to this many rows: about half a millisecond a data set.
 _AUTO_EXACT_ROWS = 100

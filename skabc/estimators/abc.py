@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from skabc.distances import CvM, Distance, Hellinger, Wasserstein, as_distance
-from skabc.estimators.simulating import SimulatingEstimator
-from skabc.minimum_distance.guide import LOST, PlateauWatch, StalledError
-from skabc.minimum_distance.search import guided_start
-from skabc.prior import Prior
+from skabc.estimators.base import Estimator, posterior_results
+from skabc.methods.plateau import LOST, PlateauWatch, StalledError
+from skabc.methods.search import guided_start
 from skabc.samplers import SAMPLERS, Particles
 from skabc.samplers.base import Measure, Worth
 from skabc.samplers.levels import TIE
 from skabc.samplers.mixture import Mixture
 from skabc.samplers.settling import is_settled
 from skabc.simulation import Simulation
-from skabc.validation import check_count, check_number, check_option
+from skabc.utils.validation import check_count, check_number, check_option
 
 # Simulations, for each parameter plus one, in which a run must leave its distance's plateau; and
 # the least budget that leaves room for a guided start.
@@ -26,7 +25,7 @@ _PATIENCE, _LEAST_GUIDED = 4000, 4000
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class BaseABC(SimulatingEstimator):
+class BaseABC(Estimator):
     """The base of the ABC estimators. `DistanceABC` documents its arguments and attributes."""
 
     n_particles: int = 1024
@@ -38,18 +37,17 @@ class BaseABC(SimulatingEstimator):
         """A new, unfitted distance."""
 
     def _fit(
-        self, observed: np.ndarray, prior: Prior, rng: np.random.Generator, cautions: list[str]
+        self, simulation: Simulation, rng: np.random.Generator, messages: list[str]
     ) -> dict[str, Any]:
+        prior, observed = simulation.prior, simulation.problem.compared
         check_count(self.n_particles, "n_particles", 2)
         check_option(self.sampler, "sampler", SAMPLERS)
         if self.tolerance is not None:
             check_number(self.tolerance, "tolerance", 0)
-        with self._simulation(observed, prior, rng, self._budget()) as simulation:
-            particles, results = self._infer(observed, simulation, rng, cautions)
+        particles, results = self._infer(observed, simulation, rng, messages)
         return {
             **results,
-            **self._simulation_results(simulation),
-            **self._posterior_results(particles, prior, rng),
+            **posterior_results(particles, prior, rng),
             "tolerance_": particles.tolerance,
         }
 
@@ -61,10 +59,20 @@ class BaseABC(SimulatingEstimator):
         observed: np.ndarray,
         simulation: Simulation,
         rng: np.random.Generator,
-        cautions: list[str],
+        messages: list[str],
     ) -> tuple[Particles, dict[str, Any]]:
         """The posterior's draws, and any further fitted attributes."""
-        distance = self._distance().fit(observed, simulation.pilot)
+        return self._compare(self._distance(), observed, simulation, rng, messages)
+
+    def _compare(
+        self,
+        distance: Distance,
+        observed: np.ndarray,
+        simulation: Simulation,
+        rng: np.random.Generator,
+        messages: list[str],
+    ) -> tuple[Particles, dict[str, Any]]:
+        distance.fit(observed, simulation.pilot)
         measure = functools.partial(simulation.run, statistic=distance.measure)
         lean = distance.leans(len(observed))
         guidable = distance.plateau < np.inf and simulation.remaining >= _LEAST_GUIDED
@@ -77,10 +85,10 @@ class BaseABC(SimulatingEstimator):
                 start = guided_start(simulation, observed, simulation.remaining // 4, rng)
                 particles = self._run_sampler(measure, simulation, rng, start, lean=True)
                 if particles.tolerance > distance.plateau:
-                    cautions.append(LOST)
+                    messages.append(LOST)
         else:
             particles = self._run_sampler(measure, simulation, rng, lean=lean)
-        cautions += self._cautions(particles, simulation)
+        messages += self._warnings(particles, simulation)
         return particles, {"distance_": distance}
 
     def _run_sampler(
@@ -111,29 +119,29 @@ class BaseABC(SimulatingEstimator):
             row["n_simulations"] += n_before
         return particles
 
-    def _cautions(self, particles: Particles, simulation: Simulation) -> list[str]:
+    def _warnings(self, particles: Particles, simulation: Simulation) -> list[str]:
         spent = f"in {simulation.n_spent:,} simulations"
         remedy = "Raise n_simulations, or narrow the prior."
         if self.sampler == "rejection":
             remedy = "Use sampler='smc', raise n_simulations, or narrow the prior."
-        cautions = []
+        messages = []
         if self.tolerance is not None and particles.tolerance > self.tolerance * TIE:
-            cautions.append(
+            messages.append(
                 f"tolerance={self.tolerance:g} was not reached {spent}; the posterior is for "
                 f"{particles.tolerance:.4g}. Raise n_simulations or the tolerance."
             )
         ess = particles.ess
         if ess * TIE < self.n_particles / 2:
-            cautions.append(
+            messages.append(
                 f"The effective sample size reached only {ess:,.0f} of n_particles="
                 f"{self.n_particles} {spent}, so the posterior is imprecise. {remedy}"
             )
         if self.tolerance is None and not is_settled(particles):
-            cautions.append(
+            messages.append(
                 f"The posterior has not settled {spent}: it still moves or narrows as the "
                 f"tolerance falls. {remedy}"
             )
-        return cautions
+        return messages
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

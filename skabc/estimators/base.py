@@ -1,31 +1,143 @@
 """The base of all estimators: a fit, and the samples, predictions and score that follow."""
 
+import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skabc.covariates import check_covariates, conditional_score
-from skabc.estimators.fitter import Fitter
-from skabc.scoring import predictive_score
-from skabc.validation import as_table, check_count, check_rng
-from skabc.weights import resample
+from skabc.distances import Distance, Summaries
+from skabc.methods.scoring import conditional_score, predictive_score
+from skabc.posterior import Posterior
+from skabc.problem import Prior, Problem
+from skabc.problem.covariates import check_covariates
+from skabc.problem.preparation import prepare
+from skabc.samplers import Particles
+from skabc.simulation import Simulation, open_checkpoint, open_simulation, successes
+from skabc.summaries import allows_missing
+from skabc.utils.functions import takes
+from skabc.utils.table import Table
+from skabc.utils.validation import as_table, check_count, check_rng
+from skabc.utils.weights import resample
 
-# Rounds in which `sample` replaces failed simulations before it gives up.
-_SAMPLE_ROUNDS = 100
 # Data sets behind a regression's prediction, whose Monte Carlo error is then 2% of the noise's sd.
 _N_PREDICTED = 2500
 # Numbers that a prediction holds at once.
 _PREDICTED_NUMBERS = 5_000_000
+# A budget this many times the one that a fit was planned for deserves a new plan.
+_OUTGROWN = 5
 
 
 @dataclass(repr=False, eq=False)
-class Estimator(Fitter):
+class Estimator(BaseEstimator, ABC):
     """The base of all estimators. Subclasses are dataclasses, and implement `_fit`."""
+
+    simulator: Any
+    prior: Any = None
+    _: KW_ONLY
+    n_simulations: int = 500_000
+    transformer: Any = None
+    checkpoint: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool | str = "auto"
+
+    # Options of `prepare`.
+    _PREPARATION: ClassVar[dict[str, Any]] = {}
+
+    def problem(self, X: Any = None, y: Any = None, groups: Any = None) -> Problem:
+        """The model, the prior and these data, checked as by `fit`."""
+        return Problem.from_data(self.simulator, self.prior, X, y, groups, self._allows_missing())
+
+    def fit(self, X: Any = None, y: Any = None, groups: Any = None) -> Self:
+        """Fit the model to data, given as ``fit(data)`` or ``fit(y=data)``.
+
+        The data are a list, array, Series or DataFrame of numbers, with one row per observation.
+        ``fit(X, y)`` is a regression: the simulator must have an argument ``X``, and simulates y
+        given those covariates. ``groups`` has a label for each row; a simulator with an argument
+        ``groups`` gets them as integers from 0.
+        """
+        problem, rng = self.problem(X, y, groups), check_rng(self.random_state)
+        columns = problem.observed if problem.covariates is None else problem.covariates
+        table = as_table(y if X is None else X, columns)
+        validate_data(BaseEstimator(), table, skip_check_array=True)  # Refuses bad column names.
+        budget = check_count(self.n_simulations, "n_simulations", 10)
+        with open_checkpoint(self, problem, budget, rng) as checkpoint:
+            messages = [] if checkpoint is None else checkpoint.messages
+            unordered = getattr(self._distance(), "is_whole_sample", False)
+            problem, transformer = prepare(
+                problem, self.transformer, rng, unordered=unordered, **self._PREPARATION
+            )
+            options = self.n_jobs, self.verbose, checkpoint
+            with open_simulation(problem, rng, budget, *options) as simulation:
+                results = self._fit(simulation, rng, messages)
+        if self._plans_ahead() and simulation.budget >= _OUTGROWN * simulation.plan.budget:
+            messages.append(
+                f"The checkpoint began with n_simulations={simulation.plan.budget:,}, and the "
+                "early stages of this fit keep the sizes that they had then. A new checkpoint "
+                "would make better use of this budget."
+            )
+        # Results are set together at the end, so a fit that fails leaves the last one whole.
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+        self.problem_, self.prior_, self.observed_ = problem, problem.prior, problem.observed
+        self.warnings_: list[str] = messages
+        self.n_simulations_, self.n_failed_ = simulation.n_spent, simulation.n_failed
+        self.__dict__.update(
+            results, **({} if transformer is None else {"transformer_": transformer})
+        )
+        validate_data(self, table, skip_check_array=True)
+        for message in messages:
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    @abstractmethod
+    def _fit(
+        self, simulation: Simulation, rng: np.random.Generator, messages: list[str]
+    ) -> dict[str, Any]:
+        """Return the fitted attributes, and append to ``messages`` what the user must be told."""
+
+    def _distance(self) -> Distance | None:
+        """A new, unfitted distance, if the estimator compares data by one."""
+        return None
+
+    def _allows_missing(self) -> bool:
+        """Whether NaN in the observed and simulated data means "missing"."""
+        distance = self._distance()
+        return isinstance(distance, Summaries) and allows_missing(distance.summary)
+
+    def _plans_ahead(self) -> bool:
+        """Whether stages that a larger budget cannot revisit limit the quality of the result."""
+        return True
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments by name; with ``deep``, also those of arguments that have their own."""
+        params = super().get_params(deep)
+        if "summary" in params:  # See `_SummaryArgument`.
+            summary = params["summary"] = vars(self)["summary"]
+            if deep and hasattr(summary, "get_params") and not isinstance(summary, type):
+                params |= {f"summary__{k}": value for k, value in summary.get_params().items()}
+        return params
+
+    def summary(self, level: float = 0.95) -> Table:
+        """The posterior's table, a DataFrame, with notes on what the fit cost and any warning."""
+        check_is_fitted(self)
+        return self.posterior_.summary(level).with_notes(*self.notes())
+
+    def notes(self) -> list[str]:
+        """The lines under `summary` that tell how the fit went."""
+        return [self._cost(), *(f"Warning: {message}" for message in self.warnings_)]
+
+    def _cost(self) -> str:
+        return f"{self.n_simulations_:,} simulations, of which {self.n_failed_:,} failed."
 
     def sample(self, n_datasets: int = 1, random_state: Any = None, *, X: Any = None) -> Any:
         """Simulate data sets from the posterior predictive distribution.
@@ -42,32 +154,29 @@ class Estimator(Fitter):
         check_is_fitted(self)
         n_datasets = check_count(n_datasets, "n_datasets")
         rng = check_rng(self.random_state if random_state is None else random_state)
-        shape, covariates = self.observed_.shape, self._setting["covariates"]
-        if X is not None:
-            covariates = self._new_covariates(X)
-            shape = len(covariates), *shape[1:]
-        datasets: list[np.ndarray] = []
-        simulation = self._simulating(shape, covariates, self._setting["names"])._simulation(
-            self.observed_, self.prior_, rng, _SAMPLE_ROUNDS * n_datasets
-        )
-        simulation.expect(n_datasets)
-        with simulation:
-            while (missing := n_datasets - len(datasets)) and simulation.remaining >= missing:
-                datasets += simulation.datasets(self._points[resample(self._weights, missing, rng)])
-        if missing:
-            raise ValueError(
-                f"{simulation.n_failed:,} of {simulation.n_spent:,} simulations from the fitted "
-                "model failed, too many to replace. Make the simulator return finite values there."
-            )
+        problem = self.problem_.untransformed() if X is None else self._at(X)
+        points, weights = self.particles_.points, self.particles_.weights
+
+        def draw(size: int, rng: np.random.Generator) -> np.ndarray:
+            return points[resample(weights, size, rng)]
+
+        datasets = successes(problem, n_datasets, rng, self.n_jobs, self.verbose, draw)[1]
         return np.array(datasets) if len(set(map(len, datasets))) == 1 else datasets
 
-    def _new_covariates(self, X: Any) -> np.ndarray:
-        fitted = self._setting["covariates"]
-        if fitted is None:
+    def _at(self, X: Any) -> Problem:
+        """The problem of simulating y at other covariates."""
+        problem = self.problem_.untransformed()
+        if problem.covariates is None:
             raise ValueError("The estimator was fitted without covariates. Call fit(X, y) first.")
         covariates = check_covariates(X)
         validate_data(self, as_table(X, covariates), skip_check_array=True, reset=False)
-        return covariates.reshape(-1, *fitted.shape[1:])
+        return replace(
+            problem,
+            observed=np.zeros((len(covariates), *problem.observed.shape[1:])),
+            covariates=covariates.reshape(-1, *problem.covariates.shape[1:]),
+            # New rows belong to no known group, so each is one of its own.
+            groups=None if problem.groups is None else np.arange(len(covariates)),
+        )
 
     def _predictive_mean(self, X: Any, statistic: Callable[[np.ndarray], Any]) -> Any:
         """Average a statistic of predictive data sets at X, a few at a time.
@@ -75,7 +184,7 @@ class Estimator(Fitter):
         The seed is fixed, so that a fit has one prediction and one score.
         """
         check_is_fitted(self)
-        n_rows, rng = len(self._new_covariates(X)), np.random.default_rng(0)
+        n_rows, rng = len(self._at(X).observed), np.random.default_rng(0)
         size = min(max(_PREDICTED_NUMBERS // (n_rows * self.observed_[0].size), 2), _N_PREDICTED)
         total, n_blocks = 0.0, _N_PREDICTED // size
         for _ in range(n_blocks):
@@ -85,7 +194,7 @@ class Estimator(Fitter):
             total += statistic(datasets)
         return total / n_blocks
 
-    @available_if(lambda self: self._takes_covariates())
+    @available_if(lambda self: takes(self.simulator, "X"))
     def predict(self, X: Any) -> np.ndarray:
         """The posterior predictive mean of y at each row of ``X``, by simulation.
 
@@ -95,7 +204,7 @@ class Estimator(Fitter):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if self._takes_covariates():
+        if takes(self.simulator, "X"):
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
             tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
@@ -108,11 +217,49 @@ class Estimator(Fitter):
         predictive distribution at its own covariates.
         """
         check_is_fitted(self)
-        data = self._select_data(X, y)
-        held_out = self._check_data(data)
-        if self._check_covariates(X, y, len(held_out)) is not None:
+        given = self.problem(X, y)
+        held_out = given.observed
+        if given.covariates is not None:
             if held_out.shape[1:] != self.observed_.shape[1:]:
                 raise ValueError(f"y has shape {held_out.shape}, but had {self.observed_.shape}.")
             return self._predictive_mean(X, lambda datasets: conditional_score(datasets, held_out))
-        validate_data(self, as_table(data, held_out), skip_check_array=True, reset=False)
+        table = as_table(y if X is None else X, held_out)
+        validate_data(self, table, skip_check_array=True, reset=False)
         return predictive_score(self.sample, len(self.observed_), held_out)
+
+
+class _SummaryArgument:
+    """The default of a field ``summary``, which also names every estimator's table of results.
+
+    Assignment stores the argument, which ``get_params`` returns; reading gives the method.
+    """
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return None if instance is None else Estimator.summary.__get__(instance)
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        vars(instance)["summary"] = value
+
+
+SUMMARY_ARGUMENT = _SummaryArgument()
+
+
+def posterior_results(
+    particles: Particles, prior: Prior, rng: np.random.Generator
+) -> dict[str, Any]:
+    """The fitted attributes that follow from a posterior's draws."""
+    posterior = Posterior(
+        prior.values(particles.points),
+        particles.weights,
+        prior.names,
+        bounds=prior.bounds,
+        discrete=prior.discrete,
+        n_chains=particles.n_chains,
+        random_state=rng,
+    )
+    return {
+        "posterior_": posterior,
+        "params_": posterior.mean().rename(None),
+        "history_": pd.DataFrame(particles.history).rename_axis("round"),
+        "particles_": replace(particles, outputs=particles.outputs[:, :1].copy()),
+    }

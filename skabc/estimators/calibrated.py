@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skabc import plot
-from skabc.distances import Distance
-from skabc.estimators.abc import DistanceABC
-from skabc.minimum_distance.calibration import calibrate
-from skabc.minimum_distance.outliers import FEWEST_ROWS, outlier_notes
-from skabc.minimum_distance.search import search
-from skabc.minimum_distance.sharpening import sharpen
+from skabc.distances import Distance, Wasserstein, as_distance
+from skabc.estimators.abc import BaseABC
+from skabc.methods.calibrated.calibration import calibrate
+from skabc.methods.calibrated.reweighting import remove_tolerance
+from skabc.methods.outliers.scan import FEWEST_ROWS, outlier_notes
+from skabc.methods.search import search
 from skabc.samplers import Particles
 from skabc.simulation import Simulation
 
@@ -31,7 +31,7 @@ _PLOTTED_ROWS = 20_000
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class CalibratedABC(DistanceABC):
+class CalibratedABC(BaseABC):
     """ABC with about the accuracy of exact Bayes, unmoved by outliers.
 
     It finds the minimum-distance estimate, learns there the few combinations of the distance's
@@ -64,12 +64,13 @@ class CalibratedABC(DistanceABC):
     ({'mu': 10.0, 'sigma': 2.0}, array([-44.,  30.]))
     """
 
+    distance: Any = "hellinger"
+
     # The scan would take even fine rounding for clusters of outliers.
-    _FINEST_ROUNDING: ClassVar[float] = 0.0
-    _MATCHES_LENGTH: ClassVar[bool] = True
+    _PREPARATION: ClassVar[dict[str, Any]] = {"finest_rounding": 0.0, "shorten": True}
 
     def _distance(self) -> Distance:
-        distance = super()._distance()
+        distance = as_distance(self.distance)
         if not distance.has_features:
             raise ValueError(
                 f"CalibratedABC needs a distance with features, and {type(distance).__name__} has "
@@ -85,7 +86,7 @@ class CalibratedABC(DistanceABC):
         observed: np.ndarray,
         simulation: Simulation,
         rng: np.random.Generator,
-        cautions: list[str],
+        messages: list[str],
     ) -> tuple[Particles, dict[str, Any]]:
         distance = self._distance()
         # Equal values are a fair sample of counts; otherwise the distance refuses them.
@@ -93,10 +94,9 @@ class CalibratedABC(DistanceABC):
         if distance.is_whole_sample and (len(observed) < FEWEST_ROWS or constant):
             # Nothing can be an outlier, and the posterior is too far from normal for a local
             # statistic. The sorted sample is sufficient, so ABC runs on that.
-            self.distance = "wasserstein"  # on the copy that is being fitted
-            particles, results = super()._infer(observed, simulation, rng, cautions)
+            particles, results = self._compare(Wasserstein(), observed, simulation, rng, messages)
             return particles, results | {"outliers_": None}
-        found = search(simulation, distance, observed, _SEARCH_SHARE, rng, cautions, resist=True)
+        found = search(simulation, distance, observed, _SEARCH_SHARE, rng, messages, resist=True)
         calibration = calibrate(simulation, distance, observed, found, rng)
         # Chains cannot be reweighted, so their tolerance goes as low as the budget allows.
         reweighted, size = self.sampler != "mcmc", len(calibration.statistic.observed)
@@ -110,20 +110,20 @@ class CalibratedABC(DistanceABC):
             calibration.start,
             tolerance=tolerance,
             lean=lean,
-            final_ess=lambda particles: sharpen(particles, simulation.prior).ess,
+            final_ess=lambda particles: remove_tolerance(particles, simulation.prior).ess,
         )
         if reweighted:
-            particles = sharpen(particles, simulation.prior)
-        cautions += self._cautions(particles, simulation)
+            particles = remove_tolerance(particles, simulation.prior)
+        messages += self._warnings(particles, simulation)
         results = {"distance_": distance, "outliers_": calibration.outliers}
         if calibration.outliers is not None and calibration.predictive is not None:
             if (share := calibration.outliers.mean()) > _MANY_OUTLIERS:
-                cautions.append(
+                messages.append(
                     f"{share:.0%} of the observations were set aside as outliers, so the model "
                     "may not fit, or the prior may not cover the data. See plot_outliers()."
                 )
             elif (share := _share_beyond(observed, calibration.predictive)) > _MANY_OUTLIERS:
-                cautions.append(
+                messages.append(
                     f"{share:.0%} of the observations lie beyond all that the fitted model "
                     "simulates, too many to be outliers. Check the model, the prior and the units."
                 )
@@ -131,8 +131,8 @@ class CalibratedABC(DistanceABC):
             results["_compared"] = observed, calibration.predictive[::step].copy()
         return particles, results
 
-    def _notes(self) -> list[str]:
-        return [*outlier_notes(self.outliers_), *super()._notes()]
+    def notes(self) -> list[str]:
+        return [*outlier_notes(self.outliers_), *super().notes()]
 
     def plot_outliers(self, column: int = 0, ax: Any = None) -> "Axes":
         """Draw one column of the data, the fitted model, and the observations set aside.
@@ -147,10 +147,10 @@ class CalibratedABC(DistanceABC):
             )
         data, model = (rows.reshape(len(rows), -1)[:, column] for rows in self._compared)
         label = f"column {column}" if self._compared[0].ndim > 1 else "observed value"
-        names = self._setting["names"]
+        names = self.problem_.names
         if names and np.array_equal(self._compared[0], self.observed_):
             label = names[column]
-        elif self._setting["covariates"] is not None and column == 0:
+        elif self.problem_.covariates is not None and column == 0:
             label = "standardised residual"
         return plot.outliers(data, model, self.outliers_, label=label, ax=ax)
 

@@ -1,17 +1,17 @@
 """The exact posterior, for models that have a likelihood."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
-from skabc.estimators.base import Estimator
-from skabc.likelihood import LogLikelihood
-from skabc.prior import Prior
+from skabc.estimators.base import Estimator, posterior_results
+from skabc.problem import Problem
 from skabc.samplers import tempering
-from skabc.samplers.scouts import add_missed_modes
-from skabc.simulation import Simulation, batch_conditions, progress_bar
-from skabc.validation import check_count, check_option
+from skabc.samplers.mode_search import add_missed_modes
+from skabc.simulation import Simulation
+from skabc.simulation.likelihood import LogLikelihood
+from skabc.utils.validation import check_count
 
 # The tempered population: enough to hold a mode with 1% of the mass, and to fit a covariance.
 _POPULATION, _POPULATION_PER_PARAMETER = 1024, 100
@@ -63,55 +63,47 @@ class ExactBayes(Estimator):
 
     n_particles: int = 2048
     n_evaluations: int = 1_000_000
+    # These are no arguments here: the only simulations check the shape of the data.
+    n_simulations: ClassVar[int] = 10  # type: ignore[misc]
+    transformer: ClassVar[None] = None  # type: ignore[misc]
+    checkpoint: ClassVar[None] = None  # type: ignore[misc]
 
     def _fit(
-        self, observed: np.ndarray, prior: Prior, rng: np.random.Generator, cautions: list[str]
+        self, simulation: Simulation, rng: np.random.Generator, messages: list[str]
     ) -> dict[str, Any]:
+        prior, observed = simulation.prior, simulation.problem.compared
         wanted = check_count(self.n_particles, "n_particles", 2)
         budget = check_count(self.n_evaluations, "n_evaluations", 250 * (prior.dim + 1))
-        check_option(self.verbose, "verbose", ("auto", True, False))
         warm_up = int(_WARM_UP * budget)
         size = min(max(_POPULATION, _POPULATION_PER_PARAMETER * prior.dim), warm_up // _MIN_STAGES)
-        with batch_conditions(), progress_bar(0, self.verbose, " evaluations") as progress:
-            function = LogLikelihood(self.simulator, observed, prior, self.n_jobs, progress.update)
-            if self._simulates():
-                # The likelihood might broadcast over data of the wrong shape; a simulation cannot.
-                with self._simulation(observed, prior, rng, 10) as simulation:
-                    simulation.pilot(1)
-            likelihood = tempering.Counted(function)
-            population = tempering.temper(prior, likelihood, size, warm_up, rng)
-            population = add_missed_modes(prior, likelihood, population, warm_up, rng)
-            particles = tempering.sample(prior, likelihood, population, wanted, budget, rng)
-        results = self._posterior_results(particles, prior, rng)
+        simulation.expect(0, " evaluations")
+        function = LogLikelihood(self.simulator, observed, prior, self.n_jobs, simulation.report)
+        if simulation.problem.simulator is not None:
+            # The likelihood might broadcast over data of the wrong shape; a simulation cannot.
+            simulation.pilot(1)
+        likelihood = tempering.Counted(function)
+        population = tempering.temper(prior, likelihood, size, warm_up, rng)
+        population = add_missed_modes(prior, likelihood, population, warm_up, rng)
+        particles = tempering.sample(prior, likelihood, population, wanted, budget, rng)
+        results = posterior_results(particles, prior, rng)
         posterior, remedy = results["posterior_"], "Raise n_evaluations, or reparameterise."
         if population.power < 1:
-            cautions.append(
+            messages.append(
                 f"The warm-up ended with the likelihood at the power {population.power:.2g} of 1, "
                 f"so the chains may not have reached the posterior. {remedy}"
             )
-        cautions += tempering.shortfalls(posterior.ess, wanted, posterior.r_hat.max(), remedy)
+        messages += tempering.shortfalls(posterior.ess, wanted, posterior.r_hat.max(), remedy)
         return results | {"n_evaluations_": likelihood.n_spent, "n_failed_": function.n_failed}
 
-    def _select_data(self, X: Any, y: Any) -> Any:
+    def problem(self, X: Any = None, y: Any = None, groups: Any = None) -> Problem:
         if X is not None and y is not None:
             raise ValueError(
                 "Both X and y were given, but ExactBayes takes no covariates. Let the "
                 "log-likelihood refer to X itself, and call fit(y)."
             )
-        return super()._select_data(X, y)
+        simulates = callable(self.simulator) and hasattr(self.simulator, "log_likelihood")
+        problem = super().problem(X, y, groups)
+        return problem if simulates else replace(problem, simulator=None)
 
-    def _notes(self) -> list[str]:
-        spent = f"{self.n_evaluations_:,} likelihoods, of which {self.n_failed_:,} failed."
-        return [spent, *super()._notes()]
-
-    def _simulates(self) -> bool:
-        return callable(self.simulator) and hasattr(self.simulator, "log_likelihood")
-
-    def _simulation(self, *args: Any, **kwargs: Any) -> Simulation:
-        if not self._simulates():
-            raise TypeError(
-                "sample and score simulate data, but ExactBayes was given only a log-likelihood. "
-                "Give it a model: an object that simulates when called, with a log_likelihood "
-                "method."
-            )
-        return super()._simulation(*args, **kwargs)
+    def _cost(self) -> str:
+        return f"{self.n_evaluations_:,} likelihoods, of which {self.n_failed_:,} failed."

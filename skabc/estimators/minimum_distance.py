@@ -10,16 +10,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from skabc.distances import Distance, Summaries, as_distance
 from skabc.distances.base import SlicedDistance
-from skabc.estimators.simulating import SimulatingEstimator
-from skabc.minimum_distance.local_models import NO_TERMS, Errors, LocalModels, sets_outliers_aside
-from skabc.minimum_distance.outliers import outlier_notes
-from skabc.minimum_distance.polish import Minimum, polish
-from skabc.minimum_distance.resampling import default_block_length
-from skabc.minimum_distance.sandwich import FeatureModel
-from skabc.minimum_distance.search import search
-from skabc.prior import Prior
-from skabc.table import Table
-from skabc.validation import check_count, check_level, check_option
+from skabc.estimators.base import Estimator
+from skabc.methods.minimum_distance.local_models import (
+    NO_TERMS,
+    Errors,
+    LocalModels,
+    sets_outliers_aside,
+)
+from skabc.methods.minimum_distance.polish import Minimum, polish
+from skabc.methods.minimum_distance.resampling import default_block_length
+from skabc.methods.minimum_distance.sandwich import FeatureModel
+from skabc.methods.outliers.scan import outlier_notes
+from skabc.methods.search import search
+from skabc.problem.prior import Prior
+from skabc.samplers import Particles
+from skabc.simulation import Simulation
+from skabc.utils.table import Table
+from skabc.utils.validation import check_count, check_level, check_option
 
 _COV_TYPES = {
     "model": "simulated from the fitted model",
@@ -43,7 +50,7 @@ class JTest(NamedTuple):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class MDEstimator(SimulatingEstimator):
+class MDEstimator(Estimator):
     """The parameters whose simulations lie closest to the data, with standard errors.
 
     A global search is followed by a polish on local regressions, so the simulator need not be
@@ -101,44 +108,45 @@ class MDEstimator(SimulatingEstimator):
     cov_type: str = "model"
     block_length: int | None = None
 
-    _MATCHES_LENGTH: ClassVar[bool] = True
+    _PREPARATION: ClassVar[dict[str, Any]] = {"shorten": True}
+
+    def _distance(self) -> Distance:
+        return as_distance(self.distance)
 
     def _fit(
-        self, observed: np.ndarray, prior: Prior, rng: np.random.Generator, cautions: list[str]
+        self, simulation: Simulation, rng: np.random.Generator, messages: list[str]
     ) -> dict[str, Any]:
+        prior, observed = simulation.prior, simulation.problem.compared
         check_count(self.n_replicates, "n_replicates")
         check_option(self.cov_type, "cov_type", _COV_TYPES)
         block_length = self._block_length(len(observed))
-        distance = as_distance(self.distance)
+        distance = self._distance()
         if self.cov_type == "hac" and not isinstance(distance, Summaries):
             raise ValueError(NO_TERMS)
-        paired = self._setting["covariates"] is not None and not distance.is_whole_sample
+        paired = simulation.problem.covariates is not None and not distance.is_whole_sample
         if paired and "bootstrap" in self.cov_type:
             raise ValueError(
                 "With summaries or your own distance, a bootstrap would part y from its rows of X. "
                 "Use cov_type='model', or a distance between whole samples."
             )
         _check_surface(distance, observed)
-        with self._simulation(observed, prior, rng, self._budget()) as simulation:
-            resist = sets_outliers_aside(distance, observed)
-            found = search(simulation, distance, observed, _SEARCH_SHARE, rng, cautions, resist)
-            errors = Errors(self.cov_type, block_length, int(self.n_replicates))
-            local = LocalModels(simulation, distance, observed, errors, rng)
-            minimum = polish(found.last, prior, local, local.width)
+        resist = sets_outliers_aside(distance, observed)
+        found = search(simulation, distance, observed, _SEARCH_SHARE, rng, messages, resist)
+        errors = Errors(self.cov_type, block_length, int(self.n_replicates))
+        local = LocalModels(simulation, distance, observed, errors, rng)
+        minimum = polish(found.last, prior, local, local.width)
         results = _estimates(minimum, prior)
-        cautions += _cautions(minimum, results["status_"])
+        messages += _warnings(minimum, results["status_"])
         j_test = None
         if isinstance(distance, Summaries) and isinstance(minimum.model, FeatureModel):
             j_test = JTest(*minimum.model.j_test(minimum.local))
         return {
             **results,
-            **self._simulation_results(simulation),
             "distance_": distance,
             "j_test_": j_test,
             "outliers_": local.outliers,
             "history_": pd.DataFrame(found.history).rename_axis("round"),
-            "_points": minimum.point[None],
-            "_weights": np.ones(1),
+            "particles_": Particles(minimum.point[None], np.ones(1), np.zeros((1, 1))),
         }
 
     def _block_length(self, n: int) -> int:
@@ -176,7 +184,7 @@ class MDEstimator(SimulatingEstimator):
             table.with_notes(f"The errors take the estimate of {known} as known.")
         if (test := self.j_test_) and test.df > 0:
             table.with_notes(f"J = {test.statistic:.2f} on {test.df} df, p = {test.pvalue:.3f}.")
-        return table.with_notes(*outlier_notes(self.outliers_), *self._notes())
+        return table.with_notes(*outlier_notes(self.outliers_), *self.notes())
 
 
 def _check_surface(distance: Distance, observed: np.ndarray) -> None:
@@ -213,23 +221,23 @@ def _estimates(minimum: Minimum, prior: Prior) -> dict[str, Any]:
     }
 
 
-def _cautions(minimum: Minimum, status: pd.Series) -> list[str]:
+def _warnings(minimum: Minimum, status: pd.Series) -> list[str]:
     reasons = {
         "on bound": "the estimate lies on a bound of the prior, where it is not normal. Widen the "
         "bound if it is not a real one, or use CalibratedABC for an interval",
         "not identified": "not identified, since the distance hardly changes as it moves, alone "
         "or with others. Fix a parameter, or use a distance that can see it",
     }
-    cautions = [
+    messages = [
         f"No standard error for {', '.join(status.index[status == name])}: {reason}."
         for name, reason in reasons.items()
         if (status == name).any()
     ]
     if minimum.rival_share > _RIVAL_SHARE:
-        cautions.append(
+        messages.append(
             "Another, separate region fits about as well, so the estimate is not unique and its "
             "errors are local. Restrict the prior to one region, or use CalibratedABC."
         )
     if not minimum.converged:
-        cautions.append("The estimate was still moving when the polish ended. Raise n_simulations.")
-    return cautions
+        messages.append("The estimate was still moving when the polish ended. Raise n_simulations.")
+    return messages

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skabc.adjustment import Trend, adjust, linear_trend
 from skabc.distances import Summaries
 from skabc.estimators.abc import BaseABC
-from skabc.estimators.on_summaries import SummaryEstimator
-from skabc.prior import Prior
-from skabc.regression import check_regressor, regressor_trend
+from skabc.estimators.base import SUMMARY_ARGUMENT
+from skabc.methods.adjustment import Trend, adjust, linear_trend
+from skabc.methods.scaling import adapt_scales
+from skabc.problem.prior import Prior
 from skabc.samplers import Particles
 from skabc.samplers.levels import TIE
-from skabc.scaling import adapt_scales
 from skabc.simulation import Simulation
-from skabc.validation import check_option
+from skabc.utils.regression import check_regressor, regressor_trend
+from skabc.utils.validation import check_option
 
 # Beyond this many summaries the draws do not carry them, which would fill the memory.
 _MAX_CARRIED = 200
@@ -27,7 +27,7 @@ _DRAWS_PER_SUMMARY = 10
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class SummaryABC(BaseABC, SummaryEstimator):
+class SummaryABC(BaseABC):
     """ABC on the Euclidean distance between summary statistics, each over a robust scale.
 
     A scale is at first the summary's spread over simulations from the prior. Short runs then
@@ -67,6 +67,7 @@ class SummaryABC(BaseABC, SummaryEstimator):
     {'mu': 10.0, 'sigma': 2.0}
     """
 
+    summary: Any = SUMMARY_ARGUMENT
     adjust: Any = None
 
     def _distance(self) -> Summaries:
@@ -77,7 +78,7 @@ class SummaryABC(BaseABC, SummaryEstimator):
         observed: np.ndarray,
         simulation: Simulation,
         rng: np.random.Generator,
-        cautions: list[str],
+        messages: list[str],
     ) -> tuple[Particles, dict[str, Any]]:
         trend = self._trend(rng)
         # Without the scales' simulations, so that mistakes are refused first.
@@ -101,16 +102,16 @@ class SummaryABC(BaseABC, SummaryEstimator):
         particles = self._run_sampler(measure, simulation, rng, start)
         n_accepted = 0 if particles.n_chains else len(particles.points)
         if particles.tolerance == 0 and n_accepted == simulation.n_spent - n_before:
-            cautions.append(
+            messages.append(
                 "Every simulation matched the summaries exactly, so the posterior is the prior. "
                 "Use summaries that vary with the parameters."
             )
         unmatched = _unmatched(particles.outputs[:, 1:])
         if unmatched.any():
-            cautions.append(_mismatch(np.compress(unmatched, names).tolist(), trend is not None))
+            messages.append(_mismatch(np.compress(unmatched, names).tolist(), trend is not None))
         if trend:
-            particles = _adjust(particles, ~unmatched, simulation.prior, trend, cautions)
-        cautions += self._cautions(particles, simulation)
+            particles = _adjust(particles, ~unmatched, simulation.prior, trend, messages)
+        messages += self._warnings(particles, simulation)
         table = {"observed": distance.summary_.observed, "scale": distance.scales_}
         return particles, {"distance_": distance, "summaries_": pd.DataFrame(table, index=names)}
 
@@ -139,7 +140,7 @@ def _mismatch(names: list[str], adjusted: bool) -> str:
 
 
 def _adjust(
-    particles: Particles, usable: np.ndarray, prior: Prior, trend: Trend, cautions: list[str]
+    particles: Particles, usable: np.ndarray, prior: Prior, trend: Trend, messages: list[str]
 ) -> Particles:
     """Adjust for the usable summaries; for the others it would be an extrapolation."""
 
@@ -154,7 +155,7 @@ def _adjust(
     adjusted = adjust(dataclasses.replace(particles, outputs=outputs), prior, on_varying)
     unmoved = (adjusted.points == particles.points).all(axis=1) & (outputs[:, 0] > 0)
     if (share := particles.weights[unmoved].sum()) > 0.5:
-        cautions.append(
+        messages.append(
             f"{share:.0%} of the posterior was not adjusted: its modes have too few draws for "
             f"{usable.sum()} summaries, or the adjusted draws broke the prior's constraint. "
             "Raise n_particles and n_simulations, or use fewer summaries."

@@ -7,21 +7,26 @@ from typing import Any
 import numpy as np
 
 from skabc.distances import Summaries
-from skabc.estimators.on_summaries import SummaryEstimator
-from skabc.minimum_distance.search import NothingCloseError, search
+from skabc.estimators.base import SUMMARY_ARGUMENT, Estimator, posterior_results
+from skabc.methods.search import NothingCloseError, search
+from skabc.methods.synthetic import checks
+from skabc.methods.synthetic.covariance import check_shrinkage
+from skabc.methods.synthetic.densities import DENSITIES
+from skabc.methods.synthetic.robust import FORMS
+from skabc.methods.synthetic.simulated import (
+    NOISE_EVALUATIONS,
+    SimulatedLikelihood,
+    fewest_replicates,
+)
 from skabc.posterior import Posterior
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 from skabc.samplers import Particles, tempering
 from skabc.samplers.importance import importance_chains
 from skabc.samplers.relocation import relocate
 from skabc.samplers.rounds import TiedDistancesError
 from skabc.simulation import Simulation
-from skabc.synthetic import checks
-from skabc.synthetic.covariance import check_shrinkage
-from skabc.synthetic.densities import DENSITIES
-from skabc.synthetic.robust import FORMS
-from skabc.synthetic.simulated import NOISE_EVALUATIONS, SimulatedLikelihood, fewest_replicates
-from skabc.validation import check_count, check_option
+from skabc.summaries import as_summary
+from skabc.utils.validation import check_count, check_option
 
 # Simulations from the prior, beyond two for each summary, that show which summaries are useless.
 _PILOT = 200
@@ -51,7 +56,7 @@ _MIN_EVALUATIONS, _MIN_EVALUATIONS_PER_PARAMETER = 500, 100
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class SyntheticLikelihood(SummaryEstimator):
+class SyntheticLikelihood(Estimator):
     """The posterior under a density for the summaries that is estimated from simulations.
 
     At each parameter value it simulates ``n_replicates`` data sets, fits a density to their
@@ -104,6 +109,7 @@ class SyntheticLikelihood(SummaryEstimator):
     {'mu': 10.0, 'sigma': 2.0}
     """
 
+    summary: Any = SUMMARY_ARGUMENT
     likelihood: str = "gaussian"
     shrinkage: Any = None
     robust: str | None = None
@@ -111,50 +117,51 @@ class SyntheticLikelihood(SummaryEstimator):
     n_particles: int = 1024
     n_simulations: int = 20_000_000
 
+    def _distance(self) -> Summaries:
+        return Summaries(vars(self)["summary"])
+
     def _fit(
-        self, observed: np.ndarray, prior: Prior, rng: np.random.Generator, cautions: list[str]
+        self, simulation: Simulation, rng: np.random.Generator, messages: list[str]
     ) -> dict[str, Any]:
+        prior, observed = simulation.prior, simulation.problem.compared
         self._check_options()
         wanted, shrunk = check_count(self.n_particles, "n_particles", 2), bool(self.shrinkage)
-        simulation = self._simulation(observed, prior, rng, self._budget())
         simulation.expect(0)
-        with simulation:
-            summary = self._fit_summary(observed, simulation.pilot)
-            f = len(summary.names)
-            first = self._first_replicates(f, prior, simulation.budget, simulation.remaining)
-            pilot = simulation.pilot.pairs(_PILOT + 2 * f, summary, f)[1]
-            checks.check_summaries(pilot, summary.names, shrunk)
-            # The unbiased estimate is zero far from the data, so it could not guide a warm-up.
-            density = "gaussian" if self.likelihood == "unbiased" else self.likelihood
-            likelihood = SimulatedLikelihood(
-                simulation, summary, first, density, self.shrinkage, self.robust, rng
-            )
-            population, noise = self._warm_up(prior, likelihood, f, wanted, rng)
-            table = checks.mismatch_table(population.states.outputs, summary, first)
-            if table["unmatched"].any() and (found := self._search(simulation, observed, f, rng)):
-                likelihood.n_replicates, before = first, likelihood.n_replicates
-                if better := relocate(prior, likelihood, population, found, rng):
-                    population, noise = self._warm_up(prior, likelihood, f, wanted, rng, better)
-                else:
-                    likelihood.n_replicates = before
-            likelihood.density = self.likelihood
-            if noise > _HOPELESS_NOISE:
-                # One lucky estimate would take all the weight; separate chains keep one each.
-                population = tempering.refresh(population, likelihood)
-                limit = min(likelihood.limit(), likelihood.n_spent + _HOPELESS_EVALUATIONS)
-                particles = tempering.sample(prior, likelihood, population, wanted, limit, rng)
+        summary = as_summary(vars(self)["summary"], observed, simulation.pilot)
+        f = len(summary.names)
+        first = self._first_replicates(f, prior, simulation.budget, simulation.remaining)
+        pilot = simulation.pilot.pairs(_PILOT + 2 * f, summary, f)[1]
+        checks.check_summaries(pilot, summary.names, shrunk)
+        # The unbiased estimate is zero far from the data, so it could not guide a warm-up.
+        density = "gaussian" if self.likelihood == "unbiased" else self.likelihood
+        likelihood = SimulatedLikelihood(
+            simulation, summary, first, density, self.shrinkage, self.robust, rng
+        )
+        population, noise = self._warm_up(prior, likelihood, f, wanted, rng)
+        table = checks.mismatch_table(population.states.outputs, summary, first)
+        if table["unmatched"].any() and (found := self._search(simulation, observed, f, rng)):
+            likelihood.n_replicates, before = first, likelihood.n_replicates
+            if better := relocate(prior, likelihood, population, found, rng):
+                population, noise = self._warm_up(prior, likelihood, f, wanted, rng, better)
             else:
-                particles = importance_chains(
-                    prior, likelihood, population, wanted, likelihood.limit, rng
-                )
-        results, m = self._posterior_results(particles, prior, rng), likelihood.n_replicates
+                likelihood.n_replicates = before
+        likelihood.density = self.likelihood
+        if noise > _HOPELESS_NOISE:
+            # One lucky estimate would take all the weight; separate chains keep one each.
+            population = tempering.refresh(population, likelihood)
+            limit = min(likelihood.limit(), likelihood.n_spent + _HOPELESS_EVALUATIONS)
+            particles = tempering.sample(prior, likelihood, population, wanted, limit, rng)
+        else:
+            particles = importance_chains(
+                prior, likelihood, population, wanted, likelihood.limit, rng
+            )
+        results, m = posterior_results(particles, prior, rng), likelihood.n_replicates
         table = checks.mismatch_table(particles.outputs, summary, m)
         misfit = None if self.robust else checks.misfit(particles.outputs, table, m, shrunk)
-        cautions += [misfit] if misfit else []
-        cautions += self._cautions(results["posterior_"], noise, m, bool(misfit))
+        messages += [misfit] if misfit else []
+        messages += self._warnings(results["posterior_"], noise, m, bool(misfit))
         return {
             **results,
-            **self._simulation_results(simulation),
             "n_replicates_": m,
             "noise_": noise,
             "mismatch_": table,
@@ -233,11 +240,10 @@ class SyntheticLikelihood(SummaryEstimator):
         """The draws whose summaries lie closest, if ABC can find any."""
         if f <= _MOST_SEARCHED:
             with contextlib.suppress(TiedDistancesError, NothingCloseError):
-                distance = Summaries(vars(self)["summary"])
-                return search(simulation, distance, observed, _SEARCH_SHARE, rng, []).last
+                return search(simulation, self._distance(), observed, _SEARCH_SHARE, rng, []).last
         return None
 
-    def _cautions(self, posterior: Posterior, noise: float, m: int, misfit: bool) -> list[str]:
+    def _warnings(self, posterior: Posterior, noise: float, m: int, misfit: bool) -> list[str]:
         more = "n_simulations" if self.n_replicates == "auto" else "n_replicates and n_simulations"
         remedy = f"Raise {more}, use fewer summaries, or set shrinkage."
         if noise > _HOPELESS_NOISE:

@@ -2,6 +2,9 @@
 
 import copy
 import functools
+import hashlib
+import json
+import uuid
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +12,9 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from skabc.model_selection.fingerprint import behaviour, fingerprint
 from skabc.model_selection.repeats import attempt_each
 from skabc.model_selection.store import Store
+from skabc.simulation.identity import agree, describe, digest, release
 
 # What is kept of a fit, in the types of JSON.
 Result = dict[str, Any]
@@ -46,29 +49,48 @@ def run_fits(
     n_jobs: int | None,
     verbose: bool | str,
 ) -> list[Result]:
-    """The result of each fit, in order. Those that fail are not stored, so a rerun tries again."""
-    results: dict[int, Result] = {}
-    if store is not None:
-        settings = {name: _settings(e, fits[0].data) for name, e in estimators.items()}
-        keys = [fingerprint(settings[fit.name], fit.data, fit.seed, level) for fit in fits]
-        found = enumerate(map(store.get, keys))
-        results = {index: result | {"reused": True} for index, result in found if result}
-    pending = [index for index in range(len(fits)) if index not in results]
+    """The result of each fit, in order. Those that fail are not stored, so a rerun tries again.
+
+    Of each estimator, the first stored fit is run again. Stored fits are of one *generation* if the
+    estimator behaved alike in them, and a generation is reused if that fit still agrees with it.
+    """
     # The estimators go with the function, which a worker receives once.
-    run, cases = functools.partial(_fit, estimators, level), [(fits[index],) for index in pending]
-    for position, attempt in attempt_each(run, cases, n_jobs, verbose):
-        index, result = pending[position], attempt.value or {"estimates": {}, "ess": np.nan}
-        result |= {"error": attempt.error, "time": attempt.seconds, "warning": attempt.warning}
-        if store is not None and not attempt.error:
-            store.add(keys[index], result)
-        results[index] = result | {"reused": False}
+    run = functools.partial(_fit, estimators, level)
+    keys = [_key(estimators[fit.name], fit, level) for fit in fits] if store else []
+    stored = [store.get(key) for key in keys] if store else [{} for _ in fits]
+    generations = {name: uuid.uuid4().hex for name in estimators}
+    results: dict[int, Result] = {}
+
+    def finish(indices: list[int]) -> None:
+        for position, attempt in attempt_each(run, [(fits[i],) for i in indices], n_jobs, verbose):
+            index, result = indices[position], attempt.value or {"estimates": {}, "ess": np.nan}
+            result |= {"error": attempt.error, "time": attempt.seconds, "warning": attempt.warning}
+            name, results[index] = fits[index].name, result | {"reused": False}
+            alike = [g for g, then in stored[index].items() if _agree(then, result)]
+            if alike and index in tested:
+                generations[name] = alike[-1]
+            elif store and not attempt.error:
+                store.add(keys[index], generations[name], result)
+
+    tested = list({fits[i].name: i for i in reversed(range(len(fits))) if stored[i]}.values())
+    if tested:
+        finish(tested)
+    for index, fit in enumerate(fits):
+        if result := stored[index].get(generations[fit.name]):
+            results[index] = result | {"reused": True}
+    finish([index for index in range(len(fits)) if index not in results])
     return [results[index] for index in range(len(fits))]
 
 
-def _settings(estimator: Any, data: Any) -> str:
-    # A copy for each, since simulating may leave a cache in the simulator.
-    trials = behaviour(final_step(quiet_copy(estimator, 0)), *fit_arguments(data))
-    return fingerprint(quiet_copy(estimator, 0), trials)
+def _key(estimator: Any, fit: Fit, level: float) -> str:
+    parts = [release(), describe(estimator), digest(fit.data), fit.seed, level]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _agree(then: Result, now: Result) -> bool:
+    return list(then["estimates"]) == list(now["estimates"]) and agree(
+        *(np.append([*result["estimates"].values()], result["ess"]) for result in (then, now))
+    )
 
 
 def quiet_copy(estimator: Any, seed: int) -> Any:

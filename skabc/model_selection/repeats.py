@@ -51,8 +51,8 @@ def repeat(
             if all(i in done and done[i].error for i in first):
                 break
         else:
-            values, errors, cautions, _ = zip(*(done[i] for i in sorted(done)), strict=True)
-            return list(values), announce(errors, cautions, stacklevel=3)
+            values, errors, messages, _ = zip(*(done[i] for i in sorted(done)), strict=True)
+            return list(values), announce(errors, messages, stacklevel=3)
     try:
         analyse(*cases[0])  # Once more in this process, for the exception and its traceback.
         raise RuntimeError(done[0].error)
@@ -62,7 +62,7 @@ def repeat(
 
 
 def announce(
-    errors: Sequence[str], cautions: Sequence[str], *, stacklevel: int, hint: str = ""
+    errors: Sequence[str], messages: Sequence[str], *, stacklevel: int, hint: str = ""
 ) -> list[str]:
     """Warn once of the fits that failed and once of those that warned, and return both texts.
 
@@ -71,7 +71,7 @@ def announce(
     notes = []
     for texts, verb, category in [
         (errors, "failed, and are left out", FitFailedWarning),
-        (cautions, "gave a warning", ConvergenceWarning),
+        (messages, "gave a warning", ConvergenceWarning),
     ]:
         if found := list(filter(None, texts)):
             notes.append(f"{len(found)} of {len(texts)} fits {verb}{hint}. The first: {found[0]}")

@@ -17,8 +17,8 @@ from skabc.model_selection.fits import ESTIMATES, Fit, Result, final_step, fit_a
 from skabc.model_selection.repeats import announce
 from skabc.model_selection.store import Store
 from skabc.model_selection.study import Study
-from skabc.prior import Prior
-from skabc.validation import check_count, check_level, check_rng
+from skabc.problem import Prior, as_prior
+from skabc.utils.validation import check_count, check_level, check_rng
 
 Generator = Callable[[np.random.Generator], Any]
 # Turns a replication's data set into those to fit, each with its labels for the records.
@@ -55,8 +55,8 @@ def replicate(
     level : float, default=0.95
         That of the intervals.
     store : path, optional
-        A file that receives each fit as it ends. A fit is reused if its data, seed and
-        estimator are the same, down to the code, closure and output of the simulator.
+        A file that receives each fit as it ends. Fits are reused if their data, seeds and
+        settings are the same, and if one of each estimator's, run again, gives the same result.
     n_jobs : int, optional
         Worker processes, each running whole fits. The results do not depend on it.
     random_state : int or numpy.random.Generator, optional
@@ -174,8 +174,8 @@ def _study(
             labels = {**labels, "replication": replication}
             fits += [Fit(name, data, for_fit, grid_labels[name] | labels) for name in named]
     results = run_fits(named, fits, level, store, n_jobs, verbose)
-    errors, cautions = ([result[key] for result in results] for key in ("error", "warning"))
-    announce(errors, cautions, stacklevel=3, hint="; the study's problems() lists them")
+    errors, messages = ([result[key] for result in results] for key in ("error", "warning"))
+    announce(errors, messages, stacklevel=3, hint="; the study's problems() lists them")
     return Study(_records(fits, results, true_values), swept)
 
 
@@ -219,7 +219,7 @@ def _true_values(truth: Mapping[str, Any], estimators: dict[str, Any]) -> dict[s
     }
     steps = list(map(final_step, estimators.values()))
     if all(isinstance(step, Estimator) for step in steps):
-        priors = [step._check_prior() for step in steps]
+        priors = [as_prior(step.simulator, step.prior) for step in steps]
         known = dict.fromkeys(name for prior in priors for name in prior.names)
         fixed = {name for p in priors for name in p.distributions if name not in p.shapes}
         if unknown := [n for n in values if n not in known and n.partition("[")[0] not in fixed]:

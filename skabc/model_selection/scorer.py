@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from skabc.methods.scoring import predictive_score
 from skabc.preprocessing import LagEmbedding
-from skabc.scoring import predictive_score
-from skabc.validation import check_count, check_data
+from skabc.utils.validation import check_count, check_data
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -38,17 +39,26 @@ class Store:
                 f"version {_VERSION}. Name a new file."
             )
         self.seed: int = header["seed"]
-        self._results = {e["key"]: e["result"] for e in entries if "key" in e}
+        self._results: dict[str, dict[str, Any]] = {}
+        # An entry without a checksum is from another release, whose fits are never reused.
+        for entry in (e for e in entries if isinstance(e, dict) and "checksum" in e):
+            if entry.pop("checksum") == _checksum(entry):
+                self._results.setdefault(entry["key"], {})[entry["generation"]] = entry["result"]
 
-    def get(self, key: str) -> dict[str, Any] | None:
-        """The result that was stored under a key before this store was opened, if any."""
-        return self._results.get(key)
+    def get(self, key: str) -> dict[str, dict[str, Any]]:
+        """The sound results that a key had when this store was opened, by generation."""
+        return self._results.get(key, {})
 
-    def add(self, key: str, result: dict[str, Any]) -> None:
+    def add(self, key: str, generation: str, result: dict[str, Any]) -> None:
         """Write a result at once."""
-        self._append({"key": key, "result": result})
+        entry = {"key": key, "generation": generation, "result": result}
+        self._append(entry | {"checksum": _checksum(entry)})
 
     def _append(self, entry: dict[str, Any]) -> None:
         with self.path.open("a", encoding="utf-8") as file:
             # The break comes first, so that a line that was cut short cannot spoil this one.
             file.write("\n" * bool(file.tell()) + json.dumps(entry))
+
+
+def _checksum(entry: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(entry).encode())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from skabc.table import Table
+from skabc.utils.table import Table
 
 _SHOWN = ["mean", "std", "length", "coverage", "bias", "rmse", "rmse_mcse", "time"]
 _SHOWN += ["n_failed", "n_warned"]

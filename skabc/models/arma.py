@@ -9,8 +9,8 @@ from scipy import linalg, stats
 
 from skabc.models.base import Model, Size, Value, as_shape
 from skabc.models.recurrence import accumulate, solve_band
-from skabc.prior import Prior
-from skabc.validation import check_count
+from skabc.problem.prior import Prior
+from skabc.utils.validation import check_count
 
 
 class _LinearProcess(Model):

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 
 # n for one data set, or (batch, n) with parameters of shape (batch, 1).
 Size = int | tuple[int, ...]

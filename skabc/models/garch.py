@@ -5,7 +5,7 @@ from scipy import stats
 
 from skabc.models.base import Model, Size, Value, as_shape
 from skabc.models.recurrence import accumulate
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 
 # The first variance is a sum over past shocks, taken until the rest adds this share on average.
 _REMAINDER = 1e-3

@@ -8,8 +8,8 @@ from scipy import stats
 
 from skabc.models.base import Model, Size, Value, as_shape
 from skabc.models.g_and_k import transform
-from skabc.prior import Prior
-from skabc.validation import check_count
+from skabc.problem.prior import Prior
+from skabc.utils.validation import check_count
 
 # With more columns, under one in 10,000 uniform draws of the correlations is a valid matrix.
 _MAX_DEFAULT_COLUMNS = 6

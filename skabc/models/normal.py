@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from skabc.models.base import Model, Size, Value
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 
 
 class Normal(Model):

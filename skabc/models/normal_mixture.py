@@ -5,7 +5,7 @@ from scipy import stats
 
 from skabc.models.base import Model, Size, Value
 from skabc.models.normal import log_density
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 
 
 class NormalMixture(Model):

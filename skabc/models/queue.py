@@ -6,8 +6,8 @@ import numpy as np
 from scipy import stats
 
 from skabc.models.base import Model, Size, Value, as_shape
-from skabc.prior import Prior
-from skabc.validation import check_option
+from skabc.problem.prior import Prior
+from skabc.utils.validation import check_option
 
 # A backlog of this many services for each departure, plus the constant, will not clear.
 _ENDLESS_PER_DEPARTURE, _ENDLESS = 10, 1000

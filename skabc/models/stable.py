@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from skabc.models.base import Model, Size, Value
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 
 # The formula is 0/0 at alpha = 1, where the law is continuous; this close it keeps nine digits.
 _NEAR_ONE = 1e-7

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skabc.models.base import Model
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 
 
 @dataclass(repr=False, eq=False)

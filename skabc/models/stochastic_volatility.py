@@ -5,7 +5,7 @@ from scipy import stats
 
 from skabc.models.base import Model, Size, Value
 from skabc.models.recurrence import accumulate
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 
 # The default prior's bound on the mean log variance: near rho = 1 the series would overflow.
 _MAX_LEVEL = 25

@@ -8,7 +8,7 @@ import numpy as np
 
 from skabc.plot.posterior import draw_marginal
 from skabc.plot.style import COLOURS, LINE_STYLES, TRUTH, grid, literal
-from skabc.validation import check_option
+from skabc.utils.validation import check_option
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

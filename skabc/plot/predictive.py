@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import stats
 
-from skabc.autocorrelation import autocorrelations, standardise
 from skabc.plot.style import COLOURS, grid, literal
+from skabc.utils.autocorrelation import autocorrelations, standardise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

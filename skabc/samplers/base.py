@@ -2,20 +2,36 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from skabc.chains import chain_ess
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 from skabc.samplers.mixture import Mixture
-from skabc.weights import effective_size
+from skabc.utils.chains import chain_ess
+from skabc.utils.weights import effective_size
 
 # Simulates once at each of (n, d) points. Returns distances (n,), or (n, 1 + f) with further
 # columns to carry along; NaN marks a failed simulation.
 Measure = Callable[[np.ndarray], np.ndarray]
 # A count or, if it may rise during a run as it does when a checkpoint is continued, its source.
 Budget = int | Callable[[], int]
+
+
+class Round(NamedTuple):
+    """Draws from one proposal, and what their simulations gave."""
+
+    points: np.ndarray  # (n, d)
+    outputs: np.ndarray  # (n, 1 + f), as from a `Measure`
+    proposal: Mixture | None  # None is the prior
+    n_drawn: int  # from the proposal, counting those outside the support
+    # For a table, which is all that there is: each point's log of prior over proposal.
+    table_weights: np.ndarray | None = None
+
+
+Propose = Callable[[np.random.Generator], Mixture | None]
+# Given how to propose and a size, the next round. A stored one has its own proposal and size.
+Source = Callable[[Propose, int], Round]
 
 
 def current(budget: Budget) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.pool import Fold, Pool
 from skabc.samplers.shares import optimise_shares
-from skabc.weights import normalise
+from skabc.utils.weights import normalise
 
 # Effective draws at the tolerance followed, at the start and at the end of the budget.
 _FOLLOWED = (200, 1000)

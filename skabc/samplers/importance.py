@@ -12,12 +12,12 @@ Cornuet, Marin, Mira and Robert (2012), Scandinavian Journal of Statistics 39, 7
 
 import numpy as np
 
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 from skabc.samplers import tempering
 from skabc.samplers.base import Budget, Particles, current
 from skabc.samplers.metropolis import MAX_DRAWS, States
 from skabc.samplers.mixture import Mixture
-from skabc.weights import effective_size, normalise, resample
+from skabc.utils.weights import effective_size, normalise, resample
 
 # Draws for each effective one: rounding the repeats to whole numbers then costs next to nothing.
 _DRAWS_PER_EFFECTIVE = 8

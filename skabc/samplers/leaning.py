@@ -14,7 +14,7 @@ from skabc.samplers.levels import choose_level
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.pool import Fold, Pool
 from skabc.samplers.shares import optimise_shares
-from skabc.weights import normalise
+from skabc.utils.weights import normalise
 
 # The closest draws: few enough to descend quickly, enough to keep a minor mode.
 _ELITE = 150

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skabc.samplers.base import Particles
-from skabc.weights import moments, normalise, whitener
+from skabc.utils.weights import moments, normalise, whitener
 
 # Distances within this factor of each other differ by rounding alone, and count as tied.
 TIE = 1 + 1e-10

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 from skabc.samplers.base import Budget, Measure, Particles, Worth, current
 from skabc.samplers.levels import TIE
 from skabc.samplers.metropolis import States, run_chains
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.smc import smc
-from skabc.weights import resample
+from skabc.utils.weights import resample
 
 # Share of the budget that chooses the tolerance, the proposal and the starting points.
 _WARM_UP = 0.125

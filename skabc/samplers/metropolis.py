@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 from skabc.samplers.base import Budget, current
 from skabc.samplers.mixture import Mixture
 

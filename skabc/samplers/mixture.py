@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skabc.weights import covariance_root, effective_size, moments, whitener
+from skabc.utils.weights import covariance_root, effective_size, moments, whitener
 
 _MAX_COMPONENTS = 6
 # Effective draws that a component needs, for each dimension plus one.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 from skabc.samplers.base import Measure, Particles
 from skabc.samplers.levels import TIE, Levels, choose_level
 from skabc.samplers.mixture import Mixture
-from skabc.weights import normalise
+from skabc.utils.weights import normalise
 
 # In a fit, no draw counts for more than about this many average draws. The cap lowers the average,
 # so it is applied this often.

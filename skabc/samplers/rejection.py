@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 from skabc.samplers.base import Budget, Measure, Particles, Worth
 from skabc.samplers.mixture import Mixture
 from skabc.samplers.pool import Pool

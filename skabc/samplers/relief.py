@@ -9,7 +9,7 @@ import numpy as np
 
 from skabc.samplers.mixture import Mixture
 from skabc.samplers.pool import Fold
-from skabc.weights import covariance_root, moments, normalise
+from skabc.utils.weights import covariance_root, moments, normalise
 
 # A draw is heavy at this multiple of the weight that alone would use up the target's variance,
 # and of the mean weight.

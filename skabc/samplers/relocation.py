@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 from skabc.samplers import tempering
 from skabc.samplers.base import Particles
 from skabc.samplers.mixture import fit_mixture

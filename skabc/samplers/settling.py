@@ -4,7 +4,7 @@ import numpy as np
 
 from skabc.samplers.base import Particles
 from skabc.samplers.levels import TIE
-from skabc.weights import effective_size, moments, whitener
+from skabc.utils.weights import effective_size, moments, whitener
 
 # The closest draws, holding this share of the mass, stand for a lower tolerance.
 _SHARE = 0.25

@@ -12,7 +12,7 @@ import numpy as np
 
 from skabc.samplers.mixture import Mixture
 from skabc.samplers.pool import Fold
-from skabc.weights import normalise
+from skabc.utils.weights import normalise
 
 _STEPS = 6
 

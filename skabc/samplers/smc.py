@@ -9,7 +9,7 @@ the descent.
 
 import numpy as np
 
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 from skabc.samplers.base import Budget, Measure, Particles, Worth
 from skabc.samplers.following import Following
 from skabc.samplers.leaning import Leaning

@@ -13,13 +13,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize
 
-from skabc.chains import split_r_hat
-from skabc.prior import Prior
+from skabc.problem.prior import Prior
 from skabc.samplers.base import Particles
 from skabc.samplers.metropolis import Likelihood, States, run_chains
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.modes import label_modes
-from skabc.weights import effective_size, normalise, resample
+from skabc.utils.chains import split_r_hat
+from skabc.utils.weights import effective_size, normalise, resample
 
 # Each rise in the likelihood's power keeps this share of the population's effective size.
 _KEPT = 0.5
@@ -198,18 +198,18 @@ def _is_climbing(chains: States) -> bool:
 
 def shortfalls(ess: float, wanted: int, r_hat: float, remedy: str) -> list[str]:
     """What the user must be told about a run, each ending with ``remedy``."""
-    cautions = []
+    messages = []
     if ess < wanted / 2:
-        cautions.append(
+        messages.append(
             f"The effective sample size reached only {ess:,.0f} of n_particles={wanted}, so the "
             f"posterior is imprecise. {remedy}"
         )
     if not r_hat <= _MAX_R_HAT:
-        cautions.append(
+        messages.append(
             f"R-hat is {r_hat:.2f}: the chains disagree, and any separate modes may be wrongly "
             f"weighed. {remedy}"
         )
-    return cautions
+    return messages
 
 
 def _from_prior(

@@ -1,240 +1,299 @@
-"""A fit's simulations on disk, in an SQLite file.
+"""A fit's simulations on disk, as facts: parameters, their proposal, the seed and the outcome.
 
-A fit is a function of its generator and of what its simulations returned. So to resume, it runs
-again from the start, and takes from this log every simulation that is there.
+Where a sampler asks for draws, it is given the next stored ones that have its statistic, whatever
+it would have proposed. So the file serves any sampler, and the same one repeats itself exactly.
 """
 
 import contextlib
-import io
 import json
-import os
-import sqlite3
+import time
+from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skabc.simulation.tasks import Outcome
-from skabc.simulation.workers import TASK_SECONDS
+from skabc.problem import Prior, Problem
+from skabc.samplers.mixture import Mixture
+from skabc.simulation.identity import agree, describe, digest, release
+from skabc.simulation.process import batch_conditions
+from skabc.simulation.request import Request, Schedule
+from skabc.simulation.simulator import Simulator
+from skabc.simulation.storage import Storage, as_arrays, as_stacks, pack
+from skabc.simulation.tasks import Outcome, Work, by_row, whole
+from skabc.simulation.workers import Workers
 
-_APPLICATION, _VERSION = int.from_bytes(b"sABC"), 1
-_TABLES = (
-    "header (json TEXT)",
-    "requests (number INTEGER PRIMARY KEY, budget INTEGER, size INTEGER, parameters BLOB)",
-    "outcomes (request INTEGER, start INTEGER, stop INTEGER, partial INTEGER, n_failed INTEGER, "
-    "stacks BLOB, PRIMARY KEY (request, start))",
-    "reductions (request INTEGER PRIMARY KEY, n_failed INTEGER, result BLOB)",
-)
-# Parameter values may differ by this share of their spread, as rounding on another machine might.
-_ROUNDING = 1e-6
+# A later call may change the first three. The others are judged by what they do.
+_NOT_COMPARED = {"n_simulations", "tolerance", "n_particles", "simulator", "prior"}
+# Simulations that are repeated to test the simulator, and the fewest calls that they take.
+_N_REPEATED, _N_CALLS = 64, 8
+# Requests that test the prior, or the statistic of a stage.
+_N_TESTED = 32
+# The latest of the draws that cannot be weighed, which show where to start.
+_N_GUIDING = 2000
+
+
+class Plan(NamedTuple):
+    """The settings of a fit's first call. Early stages keep to them, so that they stay valid."""
+
+    budget: int
+    tolerance: float | None = None
+
+
+@contextlib.contextmanager
+def open_checkpoint(
+    estimator: Any, problem: Problem, budget: int, rng: np.random.Generator
+) -> Iterator["Checkpoint | None"]:
+    """The estimator's checkpoint, if it has one. ``rng`` is set to where the file's fit began."""
+    if estimator.checkpoint is None:
+        yield None
+        return
+    if not callable(problem.simulator):
+        raise ValueError("A checkpoint keeps new simulations, and a table makes none. Drop it.")
+    bits = rng.bit_generator
+    # An interrupted fit has advanced a generator, but not changed how it was seeded.
+    seed = [getattr(bits.seed_seq, "entropy", ""), *getattr(bits.seed_seq, "spawn_key", ())]
+    description = {
+        name: value
+        for name, value in describe(estimator).items()
+        if name.removeprefix("settings (").rstrip(")").split("__")[0] not in _NOT_COMPARED
+    } | {
+        "data": digest(problem.observed),
+        "covariates": digest(problem.covariates),
+        "groups": digest(problem.groups),
+        "parameters": problem.prior.names,
+        "random_state": None
+        if estimator.random_state is None
+        else f"{type(bits).__name__}({', '.join(map(str, seed))})",
+    }
+    plan = Plan(budget, getattr(estimator, "tolerance", None))
+    with Storage(estimator.checkpoint) as storage:
+        checkpoint = Checkpoint(storage, problem.prior, description, plan, rng)
+        checkpoint.test(Simulator(problem), Workers(estimator.n_jobs))
+        try:
+            yield checkpoint
+        except KeyboardInterrupt as error:
+            error.add_note(f"The simulations are kept in {storage.path}. The same call resumes.")
+            raise
 
 
 class Checkpoint:
-    """The log at ``path``, locked against other fits. Use it as a context manager.
+    """Gives a fit the stored requests that it can use, and stores its new ones.
 
-    Nothing is written until the whole log has been replayed, so one that is refused is unchanged.
+    A *stage* is a run of requests with one statistic. Each request keeps two data sets and their
+    statistics, by which a stage is recognised.
 
-    Parameters
+    Attributes
     ----------
-    path : str or path-like
-    description : dict
-        What must not change, by name, in the types of JSON.
-    budget : int
-        The simulations that the fit may now spend.
-    rng : numpy.random.Generator
-        The fit's generator, which is set to the state in which the log's began.
+    plan : Plan
+    number : int
+        That of the request in hand.
+    messages : list of str
+        What the user must be told.
     """
 
     def __init__(
-        self, path: Any, description: dict[str, Any], budget: int, rng: np.random.Generator
+        self,
+        storage: Storage,
+        prior: Prior,
+        description: dict[str, Any],
+        plan: Plan,
+        rng: np.random.Generator,
     ) -> None:
-        if not isinstance(path, str | os.PathLike) or Path(path).expanduser().is_dir():
-            raise ValueError(f"checkpoint must name a file; got {path!r}.")
-        self.path, self._budget, self._rng = Path(path).expanduser(), budget, rng
-        header = {"description": description, "generator": rng.bit_generator.state}
-        self._header = json.dumps(header, default=lambda array: array.tolist())
-        self._budgets: list[int] = []  # under which each stored request was made
-        self._unsaved: tuple[Any, ...] | None = None  # the request, until it has an outcome
-        self._uncommitted = 0.0  # seconds of work
-        self.number = -1  # of the request in hand
+        self._storage, self._prior, self._budget = storage, prior, plan.budget
+        self.messages: list[str] = [storage.damage] if storage.damage else []
+        self._next = max(storage.requests, default=-1) + 1
+        # With this header in force, every stored draw only guides the fit.
+        self._header: dict[str, Any] = {
+            "description": description,
+            "generator": rng.bit_generator.state,
+        }
+        self._header |= {"plan": plan, "release": release(), "first": self._next}
+        self._header_is_stored = False
+        self._unsaved: tuple[Request, Work, dict[str, Any]] | None = None
+        for stored in storage.headers[-1:]:
+            then, has_facts = stored["description"], "first" in stored
+            for name in then if has_facts else ("estimator", "data", "covariates", "parameters"):
+                if then[name] != (now := description.get(name, then[name])):
+                    storage.refuse(f"is from a fit with other {name}: {then[name]} then, {now} now")
+            if has_facts:
+                rng.bit_generator.state = stored["generator"]
+                self._header, self._header_is_stored = stored, True
+        self._index()
+        if (spent := max((f["spent"] for f in self._facts.values()), default=0)) > plan.budget:
+            storage.refuse(f"needs n_simulations of at least {spent:,}, and it is {plan.budget:,}")
+        self._statistic: Any = None
+        self._stage, self._confirmed = self._next, False
+        self._recognised: dict[int, bool] = {}
 
-    def __enter__(self) -> Self:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self._explained(), contextlib.ExitStack() as stack:
-            # Absolute, since SQLite gives some names a meaning of their own.
-            self._file = sqlite3.connect(self.path.absolute(), timeout=1, isolation_level=None)
-            stack.callback(self._file.close)
-            self._file.execute("PRAGMA locking_mode = EXCLUSIVE")
-            self._file.execute("BEGIN EXCLUSIVE")
-            if self._one("SELECT count(*) FROM sqlite_master"):
-                self._read_header()
-            stack.pop_all()
-        return self
+    def _index(self) -> None:
+        first, (budget, tolerance) = self._header["first"], self._header["plan"]
+        self.plan = Plan(min(budget, self._budget), tolerance)
+        self._facts: dict[int, Any] = {
+            n: facts for n, facts in self._storage.requests.items() if n >= first
+        }
+        self._unused: dict[str, list[int]] = defaultdict(list)
+        for number, facts in self._facts.items():
+            self._unused[facts["key"]].append(number)
 
-    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
-        with contextlib.closing(self._file), self._explained():
-            if self._uncommitted:
-                self._file.commit()
-        if isinstance(error, KeyboardInterrupt):
-            error.add_note(f"The simulations are kept in {self.path}. The same call resumes.")
-
-    def _read_header(self) -> None:
-        if self._one("PRAGMA application_id") != _APPLICATION:
-            self.refuse("is not a checkpoint of skabc")
-        if (version := self._one("PRAGMA user_version")) != _VERSION:
-            self.refuse(f"has format version {version}, and this skabc reads version {_VERSION}")
-        stored = json.loads(self._one("SELECT json FROM header"))
-        then, now = stored["description"], json.loads(self._header)["description"]
-        # A setting that only one of the two has is judged by its effect, in the replay.
-        for name in then:
-            if then[name] != now.get(name, then[name]):
-                self.refuse(f"is from a fit with other {name}: {then[name]} then, {now[name]} now")
-        if (spent := self._one("SELECT sum(size) FROM requests")) > self._budget:
-            self.refuse(f"needs n_simulations of at least {spent:,}, and it is {self._budget:,}")
-        self._rng.bit_generator.state = stored["generator"]
-        budgets = self._file.execute("SELECT budget FROM requests ORDER BY number")
-        self._budgets = [budget for (budget,) in budgets]
-
-    def refuse(self, reason: str) -> NoReturn:
-        """Raise, with a reason that continues "The checkpoint ..."."""
-        raise ValueError(
-            f"The checkpoint {self.path} {reason}. It was left as it is. To start afresh, name "
-            "another file."
-        ) from None
-
-    @property
-    def budget(self) -> int:
-        """The budget under which to plan the next request: if that is stored, the one it had."""
-        following = self.number + 1
-        return self._budgets[following] if following < len(self._budgets) else self._budget
-
-    @property
-    def at_an_end(self) -> bool:
-        """Whether the request in hand is the first that was stored, or one of the last two.
-
-        The last alone may hold nothing but data sets, which do not test the statistic.
-        """
-        return self.number in (0, len(self._budgets) - 2, len(self._budgets) - 1)
-
-    @property
-    def first_budget(self) -> int:
-        """The budget under which the fit began."""
-        return self._budgets[0] if self._budgets else self._budget
-
-    def begin(self, values: np.ndarray, size: int) -> list[Outcome]:
-        """Take the next request, for ``size`` simulations at these parameter values, in hand.
-
-        Returns its stored outcomes, in order.
-        """
-        budget, self.number = self.budget, self.number + 1
-        if self.number >= len(self._budgets):
-            self._unsaved = self.number, budget, size, _pack([values])
-            return []
-        with self._explained():
-            query = "SELECT size, parameters FROM requests WHERE number = ?"
-            stored_size, blob = self._file.execute(query, (self.number,)).fetchone()
-            query = "SELECT * FROM outcomes WHERE request = ? ORDER BY start"
-            rows = self._file.execute(query, (self.number,)).fetchall()
-        [stored] = _unpack(blob)
-        if (stored_size, stored.shape) != (size, values.shape) or not np.allclose(
-            values, stored, rtol=1e-12, atol=_ROUNDING * np.ptp(stored, axis=0)
-        ):
-            self.refuse(
-                "holds simulations at other parameter values than this fit asks for. The prior, a "
-                "function among the settings, or the version of skabc, NumPy or SciPy has changed"
+    def test(self, simulator: Simulator, workers: Workers) -> None:
+        """Refuse the file if the prior, or what the simulator does, has changed."""
+        for number in _spread(list(self._facts), _N_TESTED):
+            _, values, (points, densities, *_) = self._storage.request(number)
+            if not agree(densities, _densities(self._prior, points), 1) or not agree(
+                values, self._prior.values(points)
+            ):
+                self._storage.refuse("is from a fit with another prior")
+        if self._repeats(Work(simulator, whole, audited=True), workers):
+            return
+        if self._header["release"] == release():
+            self._storage.refuse(
+                "is from other simulator behaviour: with the same parameters and seed, a "
+                "simulation now gives another result. The simulator has changed, or draws from "
+                "something other than rng"
             )
-        outcomes = []
-        for _, start, stop, partial, n_failed, blob in rows:
-            arrays = _unpack(blob)
-            stacks = list(zip(arrays[::2], arrays[1::2], strict=True))
-            outcomes.append(Outcome(start, stop, bool(partial), n_failed, stacks))
-        return outcomes
+        self.messages.append(
+            f"The checkpoint's simulations were made with {self._header['release']}, and come out "
+            "otherwise now. They only guided this fit, and did not count against n_simulations."
+        )
+        self._header |= {"release": release(), "first": self._next}
+        self._header_is_stored = False
+        self._index()
+
+    def _repeats(self, work: Work, workers: Workers) -> bool:
+        """Whether stored simulations come out the same again, most of them near the posterior."""
+        calls, size = [], 1
+        for number in self._facts:
+            size = self._facts[number]["batch_size"] if work.simulator.vectorized else 1
+            for o in self._storage.outcomes(number):
+                starts = range(0, len(o.sums), size)
+                calls += [(number, o.start + i, o.sums[i : i + size]) for i in starts]
+        tasks = []
+        for number, start, sums in _spread(calls, max(_N_REPEATED // size, _N_CALLS)):
+            schedule = Schedule(self._request(number), work.simulator, self._prior)
+            stop = min(start + schedule.call_size, schedule.size)
+            tasks.append((schedule.task(start, stop, partial=True), sums))
+
+        def repeats(case: tuple) -> bool:
+            return agree(case[1], work(case[0]).sums)
+
+        with batch_conditions():
+            started = time.perf_counter()
+            if not all(map(repeats, tasks[:1])):
+                return False
+            seconds = (time.perf_counter() - started) * len(tasks)
+            shared = workers.worthwhile(seconds, 0, seconds)
+            return all(list(workers.map(repeats, tasks[1:])) if shared else map(repeats, tasks[1:]))
+
+    def guiding_points(self) -> np.ndarray:
+        """The latest stored draws that cannot be weighed: of version 1, or not repeatable."""
+        found = np.empty((0, self._prior.dim))
+        for number in sorted(self._storage.requests.keys() - self._facts.keys(), reverse=True):
+            points = self._prior.points(self._storage.request(number)[1])
+            found = np.vstack([found, points[self._prior.contains(points)]])
+            if len(found) >= _N_GUIDING:
+                break
+        return found[:_N_GUIDING]
+
+    def recall(self, key: str, work: Work, limit: int, points: Any = None) -> Request | None:
+        """Take in hand the next stored request of a kind, with this statistic and any points."""
+        if work.statistic != self._statistic:
+            self._statistic, self._stage, self._recognised = work.statistic, self._next, {}
+        candidates = self._unused[key]
+        usable = [n for n in candidates if self._recognises(self._facts[n]["stage"], work)]
+        # Later statistics are learned, so only the first can tell that the user's has changed.
+        if candidates and not (usable or self._confirmed) and self._header["release"] == release():
+            self._storage.refuse(
+                "is from other simulator behaviour: the same data set now gives another result. "
+                "The summary, distance or transformer has changed"
+            )
+        self._confirmed |= work.statistic is not whole
+        for number in usable:
+            request = self._request(number)
+            if request.size <= limit and (
+                points is None or agree(request.points, points, np.ptp(points, axis=0))
+            ):
+                candidates.remove(number)
+                self.number, self._stage, self._unsaved = number, self._facts[number]["stage"], None
+                return request
+        self.number = self._next
+        return None
+
+    def _recognises(self, stage: int, work: Work) -> bool:
+        if stage not in self._recognised:
+            numbers = [number for number, facts in self._facts.items() if facts["stage"] == stage]
+            self._recognised[stage] = all(
+                self._has_statistic(number, work) for number in _spread(numbers, _N_TESTED)
+            )
+        return self._recognised[stage]
+
+    def _has_statistic(self, number: int, work: Work) -> bool:
+        stacks, count = as_stacks(self._storage.request(number)[2][5:]), self._facts[number]["kept"]
+        then, now = by_row(stacks[count:]), by_row(work.of_data(stacks[:count]).stacks)
+        return then.keys() == now.keys() and all(agree(then[row], now[row]) for row in then)
+
+    def _request(self, number: int) -> Request:
+        facts, (size, _, (points, _, *arrays)) = self._facts[number], self._storage.request(number)
+        proposal = Mixture.from_roots(*arrays[:3]) if arrays[0].size else None
+        fields = {name: facts[name] for name in ("n_pooled", "n_drawn", "seed", "batch_size")}
+        return Request(points, size // len(points), proposal=proposal, **fields)
+
+    def begin(self, key: str, request: Request, work: Work, n_spent: int) -> None:
+        """Take in hand a new request, which is stored with its first outcome."""
+        facts = {"key": key, "stage": self._stage, "spent": n_spent + request.size}
+        facts |= {k: getattr(request, k) for k in ("n_pooled", "n_drawn", "seed", "batch_size")}
+        facts["data"] = work.statistic is whole and not work.simulator.steps
+        self._unsaved, self._next = (request, work, facts), self._next + 1
+
+    def outcomes(self) -> list[Outcome]:
+        """What is stored of the request in hand, in order."""
+        return [] if self._unsaved else [o for o in self._storage.outcomes(self.number) if o.stop]
 
     def add(self, outcome: Outcome) -> None:
-        """Store an outcome of the request in hand, in place of any parts that it was made of."""
-        blob = _pack([array for stack in outcome.stacks for array in stack])
-        with self._writing(outcome.seconds):
-            self._file.execute(
-                "DELETE FROM outcomes WHERE request = ? AND start >= ? AND start < ?",
-                (self.number, outcome.start, outcome.stop),
-            )
-            self._file.execute(
-                "INSERT INTO outcomes VALUES (?, ?, ?, ?, ?, ?)", (self.number, *outcome[:4], blob)
-            )
+        """Store an outcome of the request in hand."""
+        row = self._unsaved and self._row(*self._unsaved, outcome)
+        with self._storage.writing(outcome.seconds):
+            if not self._header_is_stored:
+                text = json.dumps(self._header, default=lambda value: value.tolist())
+                self._storage.insert("header", text)
+            if row:
+                self._storage.insert("requests", *row)
+            self._storage.add_outcome(self.number, outcome)
+        self._header_is_stored, self._unsaved = True, None
+
+    def _row(self, request: Request, work: Work, facts: dict[str, Any], first: Outcome) -> tuple:
+        points, q = request.points, request.proposal
+        arrays = [points, _densities(self._prior, points)]
+        arrays += [q.masses, q.means, q.roots] if q else [np.empty(0)] * 3
+        arrays += as_arrays([*first.witness, *work.of_data(first.witness).stacks])
+        text = json.dumps(facts | {"kept": len(first.witness)})
+        values = pack([self._prior.values(points)])
+        return self.number, self._budget, request.size, values, text, pack(arrays)
 
     def reduction(self) -> tuple[int, np.ndarray] | None:
         """The failures and the result that `reduce` stored for the request in hand."""
-        with self._explained():
-            query = "SELECT n_failed, result FROM reductions WHERE request = ?"
-            row = self._file.execute(query, (self.number,)).fetchone()
-        return row and (row[0], _unpack(row[1])[0])
+        return None if self._unsaved else self._storage.reduction(self.number)
 
     def reduce(self, n_failed: int, result: np.ndarray) -> None:
-        """Store all that the fit needs of the request in hand. The next one drops its outcomes."""
-        with self._writing(0.0):
-            row = self.number, n_failed, _pack([result])
-            self._file.execute("INSERT INTO reductions VALUES (?, ?, ?)", row)
-
-    @contextlib.contextmanager
-    def _writing(self, seconds: float) -> Iterator[None]:
-        """A change that is made whole or not at all, and committed once enough work is at stake."""
-        with self._explained():
-            if not self._file.in_transaction:
-                self._file.execute("BEGIN")
-            # Should the change be cut short, closing the file rolls back to the last commit.
-            seconds, self._uncommitted = seconds + self._uncommitted + 1e-9, 0.0
-            if self._unsaved:
-                self._save_request(self._unsaved)
-            yield
-            if seconds >= TASK_SECONDS / 2:
-                self._file.commit()
-            else:
-                self._uncommitted = seconds
-
-    def _save_request(self, row: tuple[Any, ...]) -> None:
-        if self.number == 0:
-            self._file.execute(f"PRAGMA application_id = {_APPLICATION}")
-            self._file.execute(f"PRAGMA user_version = {_VERSION}")
-            for table in _TABLES:
-                self._file.execute(f"CREATE TABLE {table}")
-            self._file.execute("INSERT INTO header VALUES (?)", (self._header,))
-        self._file.execute(
-            "DELETE FROM outcomes WHERE request = (SELECT request FROM reductions "
-            "WHERE request = ?)",
-            (self.number - 1,),
-        )
-        self._file.execute("INSERT INTO requests VALUES (?, ?, ?, ?)", row)
-        self._unsaved = None
-
-    def _one(self, query: str) -> Any:
-        return self._file.execute(query).fetchone()[0]
-
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                self.refuse("is in use by another fit")
-            raise OSError(
-                f"The checkpoint {self.path} cannot be written ({error}). What it holds is "
-                "intact: make room on its disk, or allow writing, and repeat the call."
-            ) from error
-        except sqlite3.DatabaseError as error:
-            self.refuse(f"is damaged, or is not a checkpoint of skabc ({error})")
+        """Store all that the fit needs of the request in hand, in place of its outcomes."""
+        first = self.outcomes()[0]
+        with self._storage.writing(0.0):
+            self._storage.insert("reductions", self.number, n_failed, pack([result]))
+            self._storage.drop_outcomes(self.number, 0)
+            # An outcome of no rows keeps the sums, which test the simulator.
+            self._storage.add_outcome(self.number, Outcome(0, 0, False, 0, [], first.sums))
 
 
-def _pack(arrays: list[np.ndarray]) -> bytes:
-    """Arrays in NumPy's .npy format, one after another."""
-    buffer = io.BytesIO()
-    for array in arrays:
-        np.save(buffer, array, allow_pickle=False)
-    return buffer.getvalue()
+def _spread(items: list[Any], count: int) -> list[Any]:
+    """Up to ``count`` items from the first to the last, closer together toward the end."""
+    if len(items) <= count:
+        return items
+    positions = np.sqrt(np.linspace(0, 1, count)) * (len(items) - count)
+    return [items[i] for i in positions.astype(int) + np.arange(count)]
 
 
-def _unpack(blob: bytes) -> list[np.ndarray]:
-    buffer, arrays = io.BytesIO(blob), []
-    while buffer.tell() < len(blob):
-        arrays.append(np.load(buffer, allow_pickle=False))
-    return arrays
+def _densities(prior: Prior, points: np.ndarray) -> np.ndarray:
+    """The log prior at some points and at their reflections, which reach past its constraint."""
+    some = points[:_N_REPEATED]
+    probes = np.vstack([some, 2 * some - some[::-1]])
+    return np.where(prior.contains(probes), prior.log_density(probes), -np.inf)

@@ -2,7 +2,7 @@
 
 from tqdm import tqdm
 
-from skabc.validation import check_option
+from skabc.utils.validation import check_option
 
 # Seconds before verbose="auto" shows the progress bar.
 _DELAY = 2.0

@@ -1,15 +1,17 @@
-"""Cutting a request for simulations into fixed batches, and into tasks that suit their pace."""
+"""A request for simulations, and its cutting into fixed batches and into timed tasks."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from skabc.problem import Prior
+from skabc.samplers.mixture import Mixture
 from skabc.simulation.seeds import draw_seeds
+from skabc.simulation.simulator import Simulator
 from skabc.simulation.tasks import Outcome, Task
 from skabc.simulation.workers import TASK_SECONDS
-from skabc.simulator import Parameters, Simulator
 
 # Numbers in a batch: its few temporary arrays should fit a core's cache.
 _BATCH_NUMBERS = 32_768
@@ -42,28 +44,47 @@ class Pace:
             self.statistic = (outcome.seconds - outcome.simulator_seconds) / size
 
 
+@dataclass(frozen=True)
 class Request:
-    """One simulation for each row of ``parameters``.
+    """``n_each`` simulations at each of some points: all that it takes to repeat or weigh them."""
+
+    points: np.ndarray  # (n, d)
+    n_each: int = 1
+    n_pooled: int = 1  # data sets that are joined end to end
+    proposal: Mixture | None = None  # of an importance sampler; None is the prior
+    n_drawn: int = 0  # from that proposal, counting those outside the support; 0 if there is none
+    seed: Sequence[int] = ()
+    batch_size: int = 1
+
+    @property
+    def size(self) -> int:
+        return len(self.points) * self.n_each
+
+
+def batch_size(simulator: Simulator, size: int, n_pooled: int) -> int:
+    """The rows in each batch of a request."""
+    # Columns are compared one direction at a time, so they count for less than rows.
+    most = max(int(_BATCH_NUMBERS / math.sqrt(math.prod(simulator.shape) * simulator.shape[0])), 1)
+    even = math.ceil(size / _SHARES / max(math.ceil(size / _SHARES / most), 1))
+    rows = min(max(even, _LEAST_VECTORIZED if simulator.vectorized else _LEAST_PLAIN), most)
+    return math.ceil(rows / n_pooled) * n_pooled
+
+
+class Schedule:
+    """The tasks of a request.
 
     Batches and seeds depend on the request alone. Tasks depend on time and on the number of
     workers, but the results do not depend on the tasks.
     """
 
-    def __init__(
-        self, simulator: Simulator, parameters: Parameters, n_pooled: int, rng: np.random.Generator
-    ) -> None:
-        self.parameters, self.n_pooled = parameters, n_pooled
-        self.size = len(next(iter(parameters.values())))
-        numbers = math.prod(simulator.shape)
-        # Columns are compared one direction at a time, so they count for less than rows.
-        most = max(int(_BATCH_NUMBERS / math.sqrt(numbers * simulator.shape[0])), 1)
-        even = math.ceil(self.size / _SHARES / max(math.ceil(self.size / _SHARES / most), 1))
-        size = min(max(even, _LEAST_VECTORIZED if simulator.vectorized else _LEAST_PLAIN), most)
-        self.batch_size = math.ceil(size / n_pooled) * n_pooled
+    def __init__(self, request: Request, simulator: Simulator, prior: Prior) -> None:
+        self.parameters = prior.parameters(request.points.repeat(request.n_each, 0))
+        self.size, self.n_pooled = request.size, request.n_pooled
+        self.batch_size = request.batch_size
         # Rows for each call of the simulator.
         self.call_size = self.batch_size if simulator.vectorized else 1
-        self._longest = _TASK_NUMBERS // numbers
-        self._seeds = draw_seeds(math.ceil(self.size / self.call_size), rng)
+        self._longest = _TASK_NUMBERS // math.prod(simulator.shape)
+        self._seeds = draw_seeds(math.ceil(self.size / self.call_size), request.seed)
         self._parts: dict[int, list[Outcome]] = {}
         self._gaps = [(0, self.size)] if self.size else []
 

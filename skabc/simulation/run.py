@@ -1,32 +1,33 @@
 """All the simulations of one fit, within its budget."""
 
+import functools
 import itertools
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import iqr
 
-from skabc.prior import Draw, Prior
-from skabc.simulation.checkpoint import Checkpoint
+from skabc.problem import Problem
+from skabc.problem.prior import Draw
+from skabc.problem.stacks import Stack
+from skabc.samplers.base import Propose, Round, Source
+from skabc.samplers.mixture import Mixture, fit_mixture
+from skabc.simulation.checkpoint import Checkpoint, Plan
 from skabc.simulation.process import batch_conditions
 from skabc.simulation.progress import progress_bar
-from skabc.simulation.request import Pace, Request
+from skabc.simulation.request import Pace, Request, Schedule, batch_size
 from skabc.simulation.seeds import Watch
+from skabc.simulation.simulator import Simulator
 from skabc.simulation.tasks import Outcome, Statistic, Work, by_row, whole
 from skabc.simulation.workers import Workers
-from skabc.simulator import Simulator, Stack
-from skabc.validation import check_signature
+from skabc.utils.validation import check_option
 
 # Simulations that may all fail before the simulator counts as broken.
 _MAX_FAILURES = 1000
-# At each end of a checkpoint, stored simulations are repeated up to this number, or these seconds.
-_N_REPEATED, _REPEATING_SECONDS = 64, 1.0
-# They must agree to these shares of their spread and of their size, as single precision does.
-_OF_SPREAD, _OF_SIZE = 1e-3, 1e-6
+# Simulations that `successes` may try for each data set that is wanted.
+_TRIES = 200
 
 
 class Simulation:
@@ -35,69 +36,141 @@ class Simulation:
     The results are the same for any number of workers, and with or without a checkpoint. Inside
     the context BLAS has one thread: the matrices are small, and a thread count can change rounding.
 
+    `rounds`, `near` and `collect` return the points as well, since a checkpoint or a table gives
+    those that it holds. `run` and `datasets` simulate at exactly the points given.
+
     Attributes
     ----------
     n_spent, n_failed : int
         Data sets simulated so far, and how many of them were empty or not finite.
-    budget : int
-        While a checkpoint is replayed this is the budget of that time, so it may rise.
+    plan : Plan
+        The budget and tolerance by which stages before the last must size themselves.
     """
 
     def __init__(
         self,
-        simulator: Simulator,
-        prior: Prior,
+        problem: Problem,
         rng: np.random.Generator,
-        *,
         budget: int,
         n_jobs: int | None = None,
         verbose: bool | str = False,
         checkpoint: Checkpoint | None = None,
     ) -> None:
-        keywords = [*prior.distributions, *simulator.given, "size", "rng"]
-        check_signature(simulator.function, "simulator", keywords)
-        self.simulator, self.prior = simulator, prior
-        self.budget = checkpoint.budget if checkpoint else budget
+        check_option(verbose, "verbose", ("auto", True, False))
+        self.problem, self.prior, self.budget = problem, problem.prior, budget
+        self.plan = checkpoint.plan if checkpoint else Plan(budget)
         self.n_spent = self.n_failed = 0
         self._rng, self._verbose, self._checkpoint = rng, verbose, checkpoint
         self._workers, self._watch = Workers(n_jobs), Watch(strict=checkpoint is not None)
-        self._pace, self._expected = Pace(), budget
-
-    def expect(self, n_simulations: int) -> None:
-        """Set the length of the progress bar, if most of the budget is only a reserve."""
-        self._expected = n_simulations
+        self._pace, self._context = Pace(), ExitStack()
+        self._entropy, self._numbers = int(rng.integers(2**63)), itertools.count()
+        self.expect(budget)
 
     def __enter__(self) -> Self:
-        self._context = ExitStack()
-        self._progress = self._context.enter_context(
-            progress_bar(self._expected, self._verbose, " simulations")
-        )
         self._context.enter_context(batch_conditions())
         return self
 
     def __exit__(self, *exception: Any) -> None:
         self._context.close()
 
+    def expect(self, total: int, unit: str = " simulations") -> None:
+        """Set the length of the progress bar before it starts: 0 if it is not known."""
+        self._expected = total, unit
+
+    def report(self, count: int) -> None:
+        """Advance the progress bar."""
+        self.progress.update(count)
+
+    @functools.cached_property
+    def progress(self) -> Any:
+        """The progress bar."""
+        total, unit = self._expected
+        return self._context.enter_context(progress_bar(total, self._verbose, unit))
+
+    @functools.cached_property
+    def simulator(self) -> Simulator:
+        return Simulator(self.problem)
+
     @property
     def remaining(self) -> int:
         """Simulations left in the budget."""
         return self.budget - self.n_spent
 
+    @property
+    def planned(self) -> int:
+        """Simulations left in the budget of the `plan`."""
+        return max(self.plan.budget - self.n_spent, 0)
+
+    @property
+    def pilot(self) -> "Pilot":
+        """Simulations from the prior predictive, for a distance or summary that needs some."""
+        return Pilot(self, self._rng)
+
+    @functools.cached_property
+    def start(self) -> Mixture | None:
+        """A first proposal from stored draws that cannot be weighed, if there are enough."""
+        points = self._checkpoint.guiding_points() if self._checkpoint else np.empty(0)
+        if len(points) <= 2 * (self.prior.dim + 1):
+            return None
+        equal = np.full(len(points), 1 / len(points))
+        return fit_mixture(points, equal, np.random.default_rng(self._entropy)).defensive()
+
+    def rounds(
+        self, statistic: Statistic, shape: tuple[int, ...] = (), n_pooled: int = 1
+    ) -> Source:
+        """What an importance sampler draws from. See `run` for the arguments."""
+
+        def draw(propose: Propose, size: int) -> Round:
+            def order(rng: np.random.Generator) -> Request:
+                proposal = propose(rng)
+                points, n_drawn = self.prior.draw_inside(
+                    size, rng, proposal.draw if proposal else None
+                )
+                return Request(points, n_pooled, n_pooled, proposal, n_drawn)
+
+            request, stacks = self._request(f"round of {n_pooled}", order, statistic)
+            outputs = _fill(request, stacks, shape).reshape(len(request.points), -1)
+            return Round(request.points, outputs, request.proposal, request.n_drawn)
+
+        return draw
+
+    def near(
+        self,
+        points: np.ndarray,
+        statistic: Statistic,
+        shape: tuple[int, ...] = (),
+        n_pooled: int = 1,
+        purpose: str = "design",
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Points like these, and what `run` gives at them."""
+        wanted = Request(points, n_pooled, n_pooled)
+        request, stacks = self._request(f"{purpose} of {n_pooled}", lambda _: wanted, statistic)
+        return request.points, _fill(request, stacks, shape)
+
+    def collect(
+        self, points: np.ndarray, purpose: str = "data"
+    ) -> tuple[np.ndarray, list[np.ndarray | None]]:
+        """Points like these, and a data set for each: None where it failed."""
+        request, stacks = self._request(f"{purpose} of 1", lambda _: Request(points), whole)
+        return request.points, list(map(by_row(stacks).get, range(request.size)))
+
     def run(
-        self, points: np.ndarray, statistic: Statistic, shape: tuple[int, ...] = ()
+        self,
+        points: np.ndarray,
+        statistic: Statistic,
+        shape: tuple[int, ...] = (),
+        n_pooled: int = 1,
     ) -> np.ndarray:
-        """Simulate at each point, and return ``(n, *shape)`` statistics: NaN where it failed."""
-        return self.run_pooled(points, statistic, 1, shape)
+        """Simulate at each point, and return ``(n, *shape)`` statistics: NaN where it failed.
 
-    def run_pooled(
-        self, points: np.ndarray, statistic: Statistic, n_pooled: int, shape: tuple[int, ...] = ()
-    ) -> np.ndarray:
-        """Like `run`, for the statistic of ``n_pooled`` data sets joined end to end.
-
-        Unlike a larger ``size``, this is valid for any simulator. Failed data sets are left out.
+        Each is of ``n_pooled`` data sets joined end to end, less those that failed. Unlike a
+        larger ``size``, that is valid for any simulator.
         """
-        stacks = self._stacks(*self._begin(points, statistic, n_pooled, n_pooled))
-        return _fill((len(points), *shape), stacks, n_pooled)
+        return _fill(*self._exactly(Request(points, n_pooled, n_pooled), statistic), shape)
+
+    def datasets(self, points: np.ndarray) -> list[np.ndarray]:
+        """Simulate at each point, and return the data sets that did not fail, in order."""
+        return list(by_row(self._exactly(Request(points), whole)[1]).values())
 
     def run_replicated(
         self,
@@ -110,64 +183,60 @@ class Simulation:
 
         A checkpoint keeps only what it returns, so ``reduce`` has a generator of its own.
         """
-        rng = np.random.default_rng(self._rng.integers(2**63))
-        request, work, stored = self._begin(points, statistic, shape[0], 1)
+        request, stacks = self._exactly(Request(points, shape[0]), statistic)
         if self._checkpoint and (reduction := self._checkpoint.reduction()):
             self._spend(request.size)
             self.n_failed += reduction[0]
-            self.budget = self._checkpoint.budget
             return reduction[1]
-        n_before = self.n_failed
-        replicates = _fill((request.size, shape[1]), self._stacks(request, work, stored), 1)
-        result = reduce(replicates.reshape(-1, *shape), rng)
+        n_before, rng = self.n_failed, np.random.default_rng([*request.seed, 2])
+        result = reduce(_fill(request, stacks, shape[1:]).reshape(-1, *shape), rng)
         if self._checkpoint:
             self._checkpoint.reduce(self.n_failed - n_before, result)
         return result
 
-    def datasets(self, points: np.ndarray) -> list[np.ndarray]:
-        """Simulate at each point, and return the data sets that did not fail, in order."""
-        return list(by_row(list(self._stacks(*self._begin(points, whole, 1, 1)))).values())
+    def _exactly(self, wanted: Request, statistic: Statistic) -> tuple[Request, Iterator[Stack]]:
+        # The key spares a search among the many requests of a Markov chain.
+        key = f"{wanted.size} of {wanted.n_pooled} at {wanted.points[:1].sum():.4g}"
+        return self._request(key, lambda _: wanted, statistic, wanted.points)
 
-    @property
-    def pilot(self) -> "Pilot":
-        """Simulations from the prior predictive, for a distance or summary that needs some."""
-        return Pilot(self, self._rng)
-
-    def _begin(
-        self, points: np.ndarray, statistic: Statistic, n_each: int, n_pooled: int
-    ) -> tuple[Request, Work, list[Outcome]]:
-        """A request for ``n_each`` simulations at each point, and what is stored of it."""
-        if (size := len(points) * n_each) > self.remaining:
+    def _request(
+        self,
+        key: str,
+        order: Callable[[np.random.Generator], Request],
+        statistic: Statistic,
+        points: np.ndarray | None = None,
+    ) -> tuple[Request, Iterator[Stack]]:
+        """A stored request of this kind or else a new one, and its results as they come."""
+        checkpoint = self._checkpoint
+        work = Work(self.simulator, statistic, audited=checkpoint is not None)
+        if checkpoint and (stored := checkpoint.recall(key, work, self.remaining, points)):
+            return stored, self._stacks(stored, work)
+        # Each request has a generator of its own, so that a stored one leaves the others alone.
+        seed = self._entropy, checkpoint.number if checkpoint else next(self._numbers)
+        request = order(np.random.default_rng([*seed, 1]))
+        if request.size > self.remaining:
             raise ValueError(
                 f"n_simulations={self.budget} is too small: the fit needs at least "
-                f"{self.n_spent + size} for this step. Raise it."
+                f"{self.n_spent + request.size} for this step. Raise it."
             )
-        parameters = self.prior.parameters(points.repeat(n_each, 0) if n_each > 1 else points)
-        request = Request(self.simulator, parameters, n_pooled, self._rng)
-        work = Work(self.simulator, statistic)
-        if not (self._checkpoint and size):
-            return request, work, []
-        stored = self._checkpoint.begin(self.prior.values(points), size)
-        if self._checkpoint.at_an_end and not _reproduces(request, work, stored):
-            self._checkpoint.refuse(
-                "is from other simulator behaviour: with the same parameters and seed, a "
-                "simulation now gives another result. The simulator, summary, distance or "
-                "transformer has changed, or draws from something other than rng"
-            )
-        request.skip(stored)
-        return request, work, stored
+        rows = batch_size(self.simulator, request.size, request.n_pooled)
+        request = replace(request, seed=seed, batch_size=rows)
+        if checkpoint:
+            checkpoint.begin(key, request, work, self.n_spent)
+        return request, self._stacks(request, work)
 
-    def _stacks(self, request: Request, work: Work, stored: list[Outcome]) -> Iterator[Stack]:
-        for outcome in itertools.chain(stored, map(self._record, self._outcomes(request, work))):
+    def _stacks(self, request: Request, work: Work) -> Iterator[Stack]:
+        schedule = Schedule(request, self.simulator, self.prior)
+        stored = self._checkpoint.outcomes() if self._checkpoint else []
+        schedule.skip(stored)
+        for outcome in itertools.chain(stored, map(self._record, self._outcomes(schedule, work))):
             self._spend(outcome.stop - outcome.start)
-            if (finished := request.assemble(outcome, work.finish)) is None:
+            if (finished := schedule.assemble(outcome, work.finish)) is None:
                 continue
             if outcome.partial and outcome.seconds:  # Otherwise it is stored already.
                 self._record(finished)
             self.n_failed += finished.n_failed
             yield from finished.stacks
-        if self._checkpoint:
-            self.budget = self._checkpoint.budget
         if self.n_failed == self.n_spent >= min(_MAX_FAILURES, self.budget):
             raise ValueError(
                 f"All {self.n_spent:,} simulations failed: each was empty, or gave NaN or "
@@ -177,7 +246,7 @@ class Simulation:
 
     def _spend(self, size: int) -> None:
         self.n_spent += size
-        self._progress.update(size)
+        self.report(size)
 
     def _record(self, outcome: Outcome) -> Outcome:
         self._pace.update(outcome)
@@ -185,53 +254,53 @@ class Simulation:
             self._checkpoint.add(outcome)
         return outcome
 
-    def _outcomes(self, request: Request, work: Work) -> Iterator[Outcome]:
+    def _outcomes(self, schedule: Schedule, work: Work) -> Iterator[Outcome]:
         """Do what is left of a request."""
         # The first calls are made here, so that mistakes show at once and the simulator is timed.
-        while self._watch.active and request.n_left:
-            outcome = work(request.take(1, divisible=True), self._watch.generator)
+        while self._watch.active and schedule.n_left:
+            outcome = work(schedule.take(1, divisible=True), self._watch.generator)
             self._watch.check(any(np.isfinite(x).any() for _, x in outcome.stacks))
             if outcome.partial:  # A slow statistic must not be left to this process.
                 self._pace.update(work.finish([outcome], 1))
             yield outcome
         pace, workers = self._pace, self._workers
-        while n_left := request.n_left:
+        while n_left := schedule.n_left:
             if workers.worthwhile(pace.each * n_left, pace.spent, pace.each * self.remaining):
-                yield from workers.map(work, request.tasks(pace, workers.count))
+                yield from workers.map(work, schedule.tasks(pace, workers.count))
             else:
-                yield work(request.next_task(pace, 1))
+                yield work(schedule.next_task(pace, 1))
 
 
-def _fill(shape: tuple[int, ...], stacks: Iterator[Stack], n_pooled: int) -> np.ndarray:
-    result = np.full(shape, np.nan)
+def _fill(request: Request, stacks: Iterator[Stack], shape: tuple[int, ...]) -> np.ndarray:
+    result = np.full((request.size // request.n_pooled, *shape), np.nan)
     for rows, values in stacks:
-        result[rows // n_pooled if n_pooled > 1 else rows] = values
+        result[rows // request.n_pooled] = values
     return result
 
 
-def _reproduces(request: Request, work: Work, stored: list[Outcome]) -> bool:
-    """Whether some of the stored simulations come out the same again."""
-    deadline, n_repeated = time.perf_counter() + _REPEATING_SECONDS, 0
-    for outcome in stored:
-        then = by_row(outcome.stacks)
-        # For each entry of a statistic, since they need not share a unit.
-        spreads = {x.shape[1:]: iqr(np.nan_to_num(x), axis=0) for _, x in outcome.stacks if len(x)}
-        step = max(request.call_size, 1 if outcome.partial else request.n_pooled)
-        for start in range(outcome.start, outcome.stop, step):
-            stop = min(start + step, outcome.stop)
-            now = by_row(work(request.task(start, stop, outcome.partial)).stacks)
-            if not all(_agree(then.get(row), now.get(row), spreads) for row in range(start, stop)):
-                return False
-            n_repeated += stop - start
-            if n_repeated >= _N_REPEATED or time.perf_counter() > deadline:
-                return True
-    return True
-
-
-def _agree(then: np.ndarray | None, now: np.ndarray | None, spreads: dict[Any, Any]) -> bool:
-    if then is None or now is None or then.shape != now.shape:
-        return then is now
-    return np.allclose(now, then, _OF_SIZE, _OF_SPREAD * spreads[then.shape], equal_nan=True)
+def successes(
+    problem: Problem,
+    size: int,
+    rng: np.random.Generator,
+    n_jobs: int | None = None,
+    verbose: bool | str = False,
+    draw: Draw | None = None,
+) -> tuple[np.ndarray, list[np.ndarray], int]:
+    """Points from ``draw`` or the prior, a data set for each, and how many others failed."""
+    found: list[tuple[np.ndarray, np.ndarray]] = []
+    with Simulation(problem, rng, _TRIES * size, n_jobs, verbose) as simulation:
+        simulation.expect(size)
+        while 0 < (missing := size - len(found)) <= simulation.remaining:
+            points = draw(missing, rng) if draw else problem.prior.draw_inside(missing, rng)[0]
+            pairs = zip(*simulation.collect(points), strict=True)
+            found += [(point, data) for point, data in pairs if data is not None]
+    if missing:
+        raise ValueError(
+            f"{simulation.n_failed:,} of {simulation.n_spent:,} simulations from the "
+            f"{'fitted model' if draw else 'prior'} failed, too many to replace. Make the "
+            "simulator return finite values there, or narrow the prior to where it does."
+        )
+    return np.array([point for point, _ in found]), [data for _, data in found], simulation.n_failed
 
 
 @dataclass(frozen=True)
@@ -250,16 +319,18 @@ class Pilot:
     @property
     def covariates(self) -> np.ndarray | None:
         """The X of a regression."""
-        return self.simulation.simulator.covariates
+        return self.simulation.problem.covariates
 
     def __call__(self, size: int) -> list[np.ndarray]:
         """Up to ``size`` data sets, for at most a tenth of the budget that is left."""
-        return self.simulation.datasets(self._points(size))
+        datasets = self.simulation.collect(self._points(size), "pilot")[1]
+        return [data for data in datasets if data is not None]
 
     def pairs(self, size: int, statistic: Statistic, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Likewise, parameter values ``(n, len(names))`` and their statistics ``(n, width)``."""
-        points = self._points(size)
-        statistics = self.simulation.run(points, statistic, (width,))
+        points, statistics = self.simulation.near(
+            self._points(size), statistic, (width,), 1, "pilot"
+        )
         kept = ~np.isnan(statistics[:, 0])
         return self.simulation.prior.values(points)[kept], statistics[kept]
 

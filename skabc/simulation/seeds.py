@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -36,9 +37,9 @@ class _Seed(ISpawnableSeedSequence):
         return self.sequence.spawn(n_children)
 
 
-def draw_seeds(size: int, rng: np.random.Generator) -> np.ndarray:
-    """A row for each of ``size`` independent generators."""
-    return rng.integers(2**64, size=(size, _N_WORDS), dtype=np.uint64)
+def draw_seeds(size: int, seed: Sequence[int]) -> np.ndarray:
+    """A row for each of ``size`` independent generators, the same in every release of NumPy."""
+    return np.random.PCG64(seed).random_raw((size, _N_WORDS))
 
 
 def generator(seed: np.ndarray) -> np.random.Generator:

@@ -2,17 +2,22 @@
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from skabc.problem.stacks import Stack, stack_by_length
+from skabc.simulation.identity import check_sums
 from skabc.simulation.seeds import generator
-from skabc.simulator import Parameters, Simulator, Stack, stack_by_length
+from skabc.simulation.simulator import Parameters, Simulator
 
 # Maps data sets (batch, m) or (batch, m, k) to an array with one row each.
 Statistic = Callable[[np.ndarray], np.ndarray]
+
+# The rows of a task that a checkpoint can test again, and those whose data sets it keeps.
+_N_SUMMED, _N_WITNESSES = 64, 2
 
 
 class Task(NamedTuple):
@@ -38,6 +43,8 @@ class Outcome(NamedTuple):
     partial: bool
     n_failed: int
     stacks: list[Stack]
+    sums: np.ndarray = np.empty(0)  # the `check_sums` of its first rows, for a checkpoint
+    witness: Sequence[Stack] = ()  # its first data sets as they were simulated, likewise
     seconds: float = 0.0
     simulator_seconds: float = 0.0
 
@@ -53,6 +60,7 @@ class Work:
 
     simulator: Simulator
     statistic: Statistic
+    audited: bool = False  # whether outcomes have sums and a witness
 
     @np.errstate(all="ignore")  # Overflow in a corner of the prior is counted, as a failure.
     def __call__(
@@ -60,6 +68,7 @@ class Work:
     ) -> Outcome:
         started, simulating = time.perf_counter(), 0.0
         rngs, results, n_failed = map(seeded, task.seeds), [], 0
+        audit: dict[str, Any] = {}
         for first in range(0, task.stop - task.start, task.batch_size):
             rows = np.arange(
                 task.start + first, min(task.start + first + task.batch_size, task.stop)
@@ -68,14 +77,14 @@ class Work:
             before = time.perf_counter()
             stacks = self.simulator(rows, parameters, rngs)
             simulating += time.perf_counter() - before
+            audit = audit or self._audit(stacks, task.start)
             if not task.partial:
                 stacks, failures = self._measure(stacks, len(rows), task.n_pooled)
                 n_failed += failures
             results += stacks
         seconds = time.perf_counter() - started
-        return Outcome(
-            task.start, task.stop, task.partial, n_failed, _join(results), seconds, simulating
-        )
+        outcome = Outcome(task.start, task.stop, task.partial, n_failed, _join(results), **audit)
+        return outcome._replace(seconds=seconds, simulator_seconds=simulating)
 
     @np.errstate(all="ignore")
     def finish(self, parts: list[Outcome], n_pooled: int) -> Outcome:
@@ -83,9 +92,24 @@ class Work:
         started = time.perf_counter()
         datasets = by_row([stack for part in parts for stack in part.stacks])
         stacks = stack_by_length(datasets, datasets.values())
+        start, audit = min(datasets), self._audit(stacks, min(datasets))
         stacks, n_failed = self._measure(stacks, len(datasets), n_pooled)
-        seconds = time.perf_counter() - started
-        return Outcome(min(datasets), max(datasets) + 1, False, n_failed, _join(stacks), seconds)
+        outcome = Outcome(start, max(datasets) + 1, False, n_failed, _join(stacks), **audit)
+        return outcome._replace(seconds=time.perf_counter() - started)
+
+    def of_data(self, stacks: Sequence[Stack]) -> Outcome:
+        """The outcome of data sets that are at hand."""
+        return self.finish([Outcome(0, 0, True, 0, list(stacks))], 1)
+
+    def _audit(self, stacks: list[Stack], start: int) -> dict[str, Any]:
+        if not self.audited:
+            return {}
+
+        def first(count: int) -> list[Stack]:
+            return [(r[r < start + count], x[r < start + count]) for r, x in stacks]
+
+        sums = by_row([(rows, check_sums(data)) for rows, data in first(_N_SUMMED)])
+        return {"sums": np.array(list(sums.values())), "witness": first(_N_WITNESSES)}
 
     def _measure(self, stacks: list[Stack], size: int, n_pooled: int) -> tuple[list[Stack], int]:
         """The finite statistics of a batch, and the number of its simulations that failed."""
@@ -102,7 +126,7 @@ class Work:
         return results, n_failed + _count(stacks) - _count(results)
 
 
-def by_row(stacks: list[Stack]) -> dict[int, np.ndarray]:
+def by_row(stacks: Iterable[Stack]) -> dict[int, np.ndarray]:
     """The entries of stacks, in the order of their rows."""
     found = {
         row: x for rows, values in stacks for row, x in zip(rows.tolist(), values, strict=True)

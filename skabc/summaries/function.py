@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skabc.simulator import is_vectorized, takes_covariates
 from skabc.summaries.base import Summary, check_n_summaries, function_name
+from skabc.utils.functions import is_vectorized, takes
 
 
 class Identity(Summary):
@@ -99,7 +99,7 @@ def bind_covariates(function: Callable[..., Any], pilot: Any) -> Callable[..., A
     except ValueError:  # Some built-in functions do not tell theirs.
         return function
     covariates = getattr(pilot, "covariates", None)
-    if covariates is not None and takes_covariates(function) and len(signature.parameters) > 1:
+    if covariates is not None and takes(function, "X") and len(signature.parameters) > 1:
         if next(iter(signature.parameters)) == "X":
             function = functools.partial(function, covariates)
         else:

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
-from skabc.regression import Regression, check_regressor, fit_regression
 from skabc.summaries.base import Summary
 from skabc.summaries.joint import allows_missing, as_summary
-from skabc.validation import check_count
+from skabc.utils.regression import Regression, check_regressor, fit_regression
+from skabc.utils.validation import check_count
 
 # Training sets hold at most this many numbers: 400 MB.
 _MAX_NUMBERS = 50_000_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skabc.summaries.base import ColumnSummary
-from skabc.validation import check_counts
+from skabc.utils.validation import check_counts
 
 
 @dataclass(repr=False, eq=False)

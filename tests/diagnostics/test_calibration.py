@@ -9,7 +9,7 @@ from sklearn.exceptions import FitFailedWarning
 import skabc
 from skabc.diagnostics import Calibration, check_calibration
 from skabc.diagnostics.bands import LEVELS, simultaneous_band
-from skabc.estimators.base import Estimator
+from skabc.estimators.base import Estimator, posterior_results
 from skabc.samplers import Particles
 
 PRIOR = {"mu": stats.norm(), "sigma": 1}
@@ -25,13 +25,14 @@ class Conjugate(Estimator):
     shift: float = 0
     limit: float = np.inf
 
-    def _fit(self, observed, prior, rng, cautions):
+    def _fit(self, simulation, rng, messages):
+        observed = simulation.problem.observed
         if observed.mean() > self.limit:
             raise ValueError("Too large.")
         precision = len(observed) + 1
         noise = rng.normal(self.shift, self.stretch, (500, 1)) / np.sqrt(precision)
         draws = Particles(observed.sum() / precision + noise, np.full(500, 1 / 500), noise)
-        return self._posterior_results(draws, prior, rng)
+        return posterior_results(draws, simulation.prior, rng)
 
 
 def conjugate(**distortion):

@@ -5,7 +5,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from skabc.distances import MMD, Combined, CvM, Energy, Hellinger, KullbackLeibler, Wasserstein
-from skabc.distances.base import robust_scale
+from skabc.utils.samples import robust_scale
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(40, 3)), RNG.normal(0.5, 1.2, size=(40, 3))

@@ -18,7 +18,7 @@ from skabc.distances import (
     Wasserstein,
     as_distance,
 )
-from skabc.distances.base import robust_scale
+from skabc.utils.samples import robust_scale
 
 reals = st.lists(st.floats(-1e3, 1e3).map(lambda x: round(x, 6)), min_size=2, max_size=30)
 reals = reals.filter(lambda values: len(set(values)) > 1)

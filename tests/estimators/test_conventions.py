@@ -1,13 +1,14 @@
 """scikit-learn's estimator checks, on every estimator that skabc exports."""
 
 import dataclasses
+import functools
 
 import pytest
 from scipy import stats
 from sklearn.utils.estimator_checks import check_estimator
 
 import skabc
-from skabc.estimators.simulating import SimulatingEstimator
+from skabc.estimators.base import Estimator
 
 # The checks' data lie near 0 or near 100.
 PRIOR = {"mu": stats.Mixture([stats.Normal(mu=0.0, sigma=3.0), stats.Normal(mu=100.0, sigma=3.0)])}
@@ -25,14 +26,14 @@ class Checkable:
     def score(self, X=None, y=None):
         return super().score(X)
 
-    def _simulation(self, observed, *arguments):
-        @skabc.vectorized
-        def simulate(mu, size, rng):
-            return mu[..., None] + 3 * rng.standard_normal((*size, observed[0].size))
+    def problem(self, *arguments):
+        problem = super().problem(*arguments)
+        simulator = skabc.vectorized(functools.partial(simulate, problem.observed[0].size))
+        return dataclasses.replace(problem, simulator=simulator)
 
-        simulation = super()._simulation(observed, *arguments)
-        simulation.simulator = dataclasses.replace(simulation.simulator, function=simulate)
-        return simulation
+
+def simulate(width, mu, size, rng):
+    return mu[..., None] + 3 * rng.standard_normal((*size, width))
 
 
 def overall_mean(datasets):
@@ -46,7 +47,7 @@ def unused(mu, size, rng):
 KINDS = {
     name: type(name, (Checkable, kind), {"__module__": __name__})
     for name, kind in vars(skabc).items()
-    if isinstance(kind, type) and issubclass(kind, SimulatingEstimator)
+    if isinstance(kind, type) and issubclass(kind, Estimator) and kind is not skabc.ExactBayes
 }
 globals().update(KINDS)  # for pickle
 

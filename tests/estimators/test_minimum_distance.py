@@ -6,8 +6,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 import skabc
 from skabc import MDEstimator
-from skabc.minimum_distance.regression import Quadratic
-from skabc.minimum_distance.sandwich import FeatureModel
+from skabc.methods.local_regression import Quadratic
+from skabc.methods.minimum_distance.sandwich import FeatureModel
 from skabc.models import MovingAverage, Normal, NormalMixture
 from skabc.summaries import Autocovariances, Moments
 

@@ -6,8 +6,8 @@ from scipy import stats
 
 import skabc
 from skabc.distances import CvM, Hellinger, Wasserstein, as_distance
-from skabc.minimum_distance import features
-from skabc.scoring import energy_score
+from skabc.methods import features
+from skabc.methods.scoring import energy_score
 from tests.hard_inputs.common import (
     DISTANCES,
     ESTIMATORS,
@@ -96,7 +96,7 @@ def test_too_many_summaries_for_optimal_weights(monkeypatch):
 
 def test_folded_features_keep_the_estimate_and_its_error(monkeypatch):
     monkeypatch.setattr(features, "_MAX_FEATURES", 100)
-    monkeypatch.setattr(features, "_N_FOLDED", 100)
+    monkeypatch.setattr(features, "_N_SKETCHED", 100)
     simulator = skabc.vectorized(lambda mu, size, rng: rng.normal(mu[..., None], 1, (*size, 2)))
     x = normal(50, 2)
     fit = make("minimum", simulator, distance="cvm").fit(MEAN + np.vstack([x, -x]))

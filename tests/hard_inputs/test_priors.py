@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import skabc
-from skabc.weights import normalise, resample
+from skabc.utils.weights import normalise, resample
 from tests.hard_inputs.common import (
     ESTIMATORS,
     EVERY,

@@ -115,8 +115,10 @@ def test_nothing_of_other_settings_or_another_simulator_is_reused(tmp_path):
 
     assert not reused()
     assert reused(prior={"mu": stats.norm(0, 3)}, n_jobs=1, verbose=False, random_state=3)
-    assert not reused(body="mu + (mu > 99)")  # an edit that no trial simulation reveals
-    assert not reused(offset=1e-300)
+    assert reused(body="mu * 1")  # other code, as under another Python, with the same behaviour
+    assert not reused(body="mu + 0.1 * (abs(mu - 1) < 0.2)")
+    assert not reused(offset=1e-3)
+    assert reused()  # The first generation is still there.
     assert not reused(prior={"mu": stats.norm(0, 4)})
     assert not reused(generator=lambda rng: generate(rng) + 1e-9)
     assert not reused(level=0.9)

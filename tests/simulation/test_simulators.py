@@ -10,7 +10,7 @@ from scipy import stats
 
 import skabc
 from skabc.simulation import progress, request, workers
-from skabc.simulator import is_vectorized
+from skabc.utils.functions import is_vectorized
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

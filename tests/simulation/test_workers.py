@@ -13,8 +13,8 @@ from scipy import stats
 from threadpoolctl import threadpool_info
 
 import skabc
+from skabc.problem import Problem
 from skabc.simulation import Simulation, Workers, request, workers
-from skabc.simulator import Simulator
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -146,24 +146,28 @@ def test_what_cannot_be_pickled_is_explained():
 def test_a_slow_statistic_is_shared_out_too(tmp_path, monkeypatch):
     monkeypatch.setattr(workers, "_LEAST_SECONDS", 0)
     monkeypatch.setattr(request, "TASK_SECONDS", 0.002)
-    simulator = Simulator(lambda mu, sigma, size, rng: time.sleep(5e-4) or rng.random(size), (5,))
+    problem = Problem(
+        lambda mu, sigma, size, rng: time.sleep(5e-4) or rng.random(size), skabc.Prior(PRIOR), Y[:5]
+    )
     prior, rng = skabc.Prior(PRIOR), np.random.default_rng(0)
 
     def process(data):
         time.sleep(2e-3 * len(data))
         return np.full(len(data), os.getpid())
 
-    with Simulation(simulator, prior, rng, budget=400, n_jobs=2) as simulation:
+    with Simulation(problem, rng, budget=400, n_jobs=2) as simulation:
         places = [simulation.run(prior.draw(200, rng), process) for _ in range(2)]
     assert np.mean(np.equal(places, os.getpid())) < 0.3
 
 
 def test_a_slow_simulator_reports_every_simulation(monkeypatch):
     monkeypatch.setattr(request, "TASK_SECONDS", 1e-4)
-    simulator = Simulator(lambda mu, sigma, size, rng: time.sleep(1e-3) or rng.random(size), (5,))
+    problem = Problem(
+        lambda mu, sigma, size, rng: time.sleep(1e-3) or rng.random(size), skabc.Prior(PRIOR), Y[:5]
+    )
     prior, rng, steps = skabc.Prior(PRIOR), np.random.default_rng(0), []
-    with Simulation(simulator, prior, rng, budget=200) as simulation:
-        simulation._progress.update = steps.append
+    with Simulation(problem, rng, budget=200) as simulation:
+        simulation.report = steps.append
         simulation.run(prior.draw(200, rng), lambda data: data[:, 0])
     assert steps == [1] * 200
 
@@ -175,14 +179,14 @@ def test_results_do_not_depend_on_the_pace(size, n_pooled, paces):
 
     def run(paces):
         prior, rng = skabc.Prior(PRIOR), np.random.default_rng(0)
-        with Simulation(Simulator(ragged, (4,)), prior, rng, budget=1000) as simulation:
+        with Simulation(Problem(ragged, prior, Y[:4]), rng, budget=1000) as simulation:
             pace = simulation._pace
             pace.update = lambda outcome: setattr(
                 pace, "simulator", paces[outcome.stop % len(paces)]
             )
             # This statistic depends on the whole of its batch, as rounding does.
-            values = simulation.run_pooled(
-                prior.draw(size, rng), lambda x: x[:, 0] + x.sum(), n_pooled
+            values = simulation.run(
+                prior.draw(size, rng), lambda x: x[:, 0] + x.sum(), (), n_pooled
             )
         return values, simulation.n_failed
 

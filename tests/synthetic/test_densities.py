@@ -3,8 +3,8 @@ import pytest
 from scipy import special, stats
 from sklearn.covariance import GraphicalLasso, graphical_lasso
 
-from skabc.synthetic.densities import gaussian, semiparametric, unbiased
-from skabc.synthetic.robust import integrate
+from skabc.methods.synthetic.densities import gaussian, semiparametric, unbiased
+from skabc.methods.synthetic.robust import integrate
 
 LAW = stats.multivariate_normal([0.5, -1, 2], [[1, 0.6, 0], [0.6, 2, -1], [0, -1, 4]])
 

@@ -1,0 +1,1 @@
+"""`CalibratedABC`: a learned statistic, and the reweighting that removes the tolerance."""

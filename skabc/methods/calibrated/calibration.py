@@ -1,0 +1,121 @@
+"""From the search's draws to a statistic that is robust and nearly sufficient."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from skabc.distances import Distance, Hellinger, Summaries
+from skabc.methods.calibrated.reweighting import remove_tolerance
+from skabc.methods.calibrated.statistic import LocalStatistic, learn_statistic
+from skabc.methods.features import bounded_features, masked_roots, n_predictive
+from skabc.methods.local_regression import simulate_design
+from skabc.methods.search import Found
+from skabc.samplers import Particles
+from skabc.samplers.base import Measure
+from skabc.samplers.mixture import Mixture, fit_mixture
+from skabc.samplers.smc import smc
+from skabc.simulation import Simulation, Statistic
+from skabc.utils.weights import resample
+
+
+class _Pass(NamedTuple):
+    lenient: bool  # whether the scan masks a suspect
+    design: int  # simulations behind the statistic, for each parameter plus one
+    widths: tuple[float, ...]  # the design's covariances over that of the draws before it
+
+
+# The first pass also sets aside a suspect, since outliers near the bulk pull the search's
+# estimate toward themselves and hide. The second tests again, against a fit made without them.
+_ROUGH, _FINAL = _Pass(True, 1000, (3.0, 15.0)), _Pass(False, 3000, (1.3,))
+# The ABC run between them: simulations for each parameter plus one, and its effective size.
+_ROUGH_SIMULATIONS, _ROUGH_PARTICLES = 3000, 400
+# Simulations that a design needs for each feature, or noise swamps the directions learned.
+_DESIGN_PER_FEATURE = 20
+# The scan's model gives no draw more weight than this quantile of the weights.
+_CENTRAL = 0.5
+# No step takes more than this share of the budget that is left.
+_MOST = 0.15
+# The first proposal's share for wherever single data sets came close, so that no mode is lost.
+_EVERYWHERE = 0.2
+
+
+class Calibration(NamedTuple):
+    """A statistic, and what ABC on it needs to start."""
+
+    statistic: LocalStatistic
+    measure: Measure
+    start: Mixture
+    outliers: np.ndarray | None  # (n,), if they were looked for
+    predictive: np.ndarray | None  # rows from the model that they were tested against
+
+
+def calibrate(
+    simulation: Simulation,
+    distance: Distance,
+    observed: np.ndarray,
+    found: Found,
+    rng: np.random.Generator,
+) -> Calibration:
+    """Learn a rough statistic near the minimum, and a final one over the posterior of that."""
+    everywhere = fit_mixture(found.first.points, found.first.weights, rng).widened(1.5)
+    rough = _learn(simulation, distance, observed, found.last, found.last, everywhere, _ROUGH, rng)
+    size = _afford(simulation, _ROUGH_SIMULATIONS * (simulation.prior.dim + 1))
+    cloud = smc(
+        simulation.prior,
+        rough.measure,
+        n_simulations=size,
+        n_particles=min(_ROUGH_PARTICLES, size // 4),
+        tolerance=None,
+        rng=rng,
+        start=rough.start,
+        lean=distance.leans(len(observed)),
+    )
+    # As they are, the draws span the statistic's noise, even where a bound pins the posterior.
+    fitted = remove_tolerance(cloud, simulation.prior)
+    return _learn(simulation, distance, observed, fitted, cloud, everywhere, _FINAL, rng)
+
+
+def _central(particles: Particles) -> np.ndarray:
+    """Weights without the heaviest draws, which lie in tails too thinly sampled to trust."""
+    return np.minimum(particles.weights, np.quantile(particles.weights, _CENTRAL))
+
+
+def _afford(simulation: Simulation, wanted: int) -> int:
+    return min(wanted, int(_MOST * simulation.remaining))
+
+
+def _learn(
+    simulation: Simulation,
+    distance: Distance,
+    observed: np.ndarray,
+    fitted: Particles,
+    cloud: Particles,
+    everywhere: Mixture,
+    settings: _Pass,
+    rng: np.random.Generator,
+) -> Calibration:
+    outliers = predictive = None
+    features: Statistic
+    if isinstance(distance, Hellinger):
+        size = _afford(simulation, n_predictive(len(observed)))
+        points = fitted.points[resample(_central(fitted), size, rng)]
+        roots = masked_roots(simulation, observed, points, settings.lenient)
+        predictive = roots.axis.sample
+        features, target, outliers = roots, roots.observed, roots.outliers
+    else:
+        features = bounded_features(distance, observed)
+        target = features(observed[None])[0]
+    prior, shape = simulation.prior, fit_mixture(cloud.points, cloud.weights, rng)
+    near = shape.at_widths([(1 / len(settings.widths), width) for width in settings.widths])
+    size = max(settings.design * (prior.dim + 1), _DESIGN_PER_FEATURE * len(target))
+    points, _ = prior.draw_inside(_afford(simulation, size), rng, near.draw)
+    design = simulate_design(simulation, points, features, len(target))
+    # Optimal weights would undo what makes the other distances robust: their light tails.
+    optimal = isinstance(distance, Hellinger | Summaries)
+    statistic = learn_statistic(design, features, target, optimal, isinstance(distance, Summaries))
+    measure = functools.partial(
+        simulation.run, statistic=statistic, shape=(1 + len(statistic.observed),)
+    )
+    start = Mixture.join([(1 - _EVERYWHERE, near.defensive()), (_EVERYWHERE, everywhere)])
+    return Calibration(statistic, measure, start, outliers, predictive)

@@ -1,0 +1,1 @@
+"""`MDEstimator`: local models of the distance, their minimum, and its covariance."""

@@ -1,0 +1,208 @@
+"""From the search's draws to the minimum: local models, each centred on the last one's estimate."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import optimize
+
+from skabc.methods.local_regression import Quadratic
+from skabc.problem.prior import Prior
+from skabc.samplers import Particles
+from skabc.samplers.modes import label_modes
+from skabc.utils.weights import covariance_root, moments
+
+# In each rough step, the factor on the design's variance along a flat direction. It looks for a
+# faint slope; were it to grow for ever, a curved ridge would look identified.
+_GROWTH = (9.0, 4.0, 2.0, 1.0, 1.0, 1.0)
+# The least and the greatest factor along other directions.
+_CHANGE = (1 / 16, 9.0)
+# A local model is trusted up to this many sds of its design.
+_TRUST = 2.5
+# A parameter with this share of its design variance along flat directions is not identified.
+_FLAT_SHARE = 0.1
+# An estimate within this many design sds of the edge of the support lies on it.
+_EDGE = 1e-3
+# Draws this many design sds from the estimate belong to another mode, not to its own tail.
+_RIVAL = 4.0
+# A discrete parameter is polished like the others, unless one value has this share of the draws.
+_ONE_LEVEL = 0.98
+# The design's least variance for a discrete parameter, so that it sees the neighbouring values.
+_DISCRETE_VARIANCE = 0.3
+# A parameter whose standard error is over this share of the width of its support is not identified.
+_WIDEST_ERROR = 0.5
+
+
+class LocalModel(Protocol):
+    """The squared distance near the estimate, in the local coordinates of its regression."""
+
+    regression: Quadratic
+
+    def objective(self, local: np.ndarray) -> tuple[float, np.ndarray]:
+        """Its value and gradient, scaled to change by about one over the design."""
+
+    def uncertainty(self, local: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The minimiser's covariance ``(d, d)``, and the flat directions ``(d, r)`` left out."""
+
+
+class Draws(NamedTuple):
+    """Where to simulate next: near ``centre``, moving only the ``free`` coordinates."""
+
+    prior: Prior
+    centre: np.ndarray
+    root: np.ndarray
+    free: np.ndarray
+
+    def __call__(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        def draw(size: int, rng: np.random.Generator) -> np.ndarray:
+            points = np.tile(self.centre, (size, 1))
+            points[:, self.free] += rng.standard_normal((size, len(self.root))) @ self.root
+            return points
+
+        return self.prior.draw_inside(size, rng, draw)[0]
+
+
+class Minimum(NamedTuple):
+    """The estimate as a point ``(d,)``, and what is known of it."""
+
+    point: np.ndarray
+    covariance: np.ndarray  # (d, d), over the identified directions
+    fixed: np.ndarray  # (d,): discrete, and held at the search's value
+    on_bound: np.ndarray  # (d,)
+    unidentified: np.ndarray  # (d,)
+    rival_share: float  # of the search's draws, in other modes
+    converged: bool
+    model: LocalModel | None
+    local: np.ndarray
+
+
+def polish(
+    cloud: Particles, prior: Prior, fit_local: Callable[[Draws, bool], LocalModel], width: float
+) -> Minimum:
+    """Minimise within the search's best mode.
+
+    ``fit_local(draws, final)`` simulates and fits a local model. Each design is given ``width``
+    times the covariance of the estimate.
+    """
+    centre, spread, free, rivals = _best_mode(cloud, prior)
+    covariance, nowhere = np.zeros((prior.dim, prior.dim)), np.zeros(prior.dim, bool)
+    if not free.any():
+        return Minimum(
+            centre,
+            covariance,
+            ~free,
+            nowhere,
+            nowhere,
+            len(rivals) / len(cloud.points),
+            True,
+            None,
+            centre,
+        )
+    settled = False
+    for step in range(len(_GROWTH) + 1):
+        final = settled or step == len(_GROWTH)
+        draws = Draws(prior, centre, _design_root(spread, ~prior.continuous[free]), free)
+        model = fit_local(draws, final)
+        colour = np.linalg.inv(model.regression.whiten)
+        centre, local = _minimise(model, colour, draws)
+        local_covariance, flat = model.uncertainty(local)
+        firm = local - flat @ (flat.T @ local)
+        if final:
+            break
+        variances, axes = np.linalg.eigh(width * local_covariance + _GROWTH[step] * flat @ flat.T)
+        spread = colour.T @ (axes * variances.clip(*_CHANGE)) @ axes.T @ colour
+        settled = bool(np.abs(firm).max() < 1 and 1 / 3 < variances[0] <= variances[-1] < 3)
+
+    covariance[np.ix_(free, free)] = colour.T @ local_covariance @ colour
+    design_sd, unidentified = np.zeros(prior.dim), nowhere.copy()
+    design_sd[free] = np.linalg.norm(colour, axis=0)
+    unidentified[free] = ((flat.T @ colour) ** 2).sum(axis=0) > _FLAT_SHARE * design_sd[free] ** 2
+    unidentified |= np.sqrt(np.diag(covariance)) > _WIDEST_ERROR * np.ptp(prior.limits, axis=1)
+    steps = np.diag(_EDGE * design_sd)
+    on_bound = ~(prior.contains(centre + steps) & prior.contains(centre - steps))
+    distant = (np.abs(rivals - centre) > _RIVAL * design_sd).any(axis=1)
+    converged = bool(np.abs(firm).max() < 0.9 * _TRUST or on_bound.any())
+    return Minimum(
+        _round(centre, covariance, prior),
+        covariance,
+        ~free,
+        on_bound,
+        unidentified & ~on_bound,
+        float(distant.sum() / len(cloud.points)),
+        converged,
+        model,
+        local,
+    )
+
+
+def _best_mode(cloud: Particles, prior: Prior) -> tuple[np.ndarray, ...]:
+    """A central draw of the largest mode, a covariance, the free coordinates, and other draws."""
+    points = np.where(prior.continuous, cloud.points, np.rint(cloud.points))
+    labels = label_modes(cloud.points)
+    members = labels == np.bincount(labels).argmax()
+    rivals = points[~members]
+    free = prior.continuous.copy()
+    for column in np.flatnonzero(~free):
+        levels, counts = np.unique(points[members, column], return_counts=True)
+        free[column] = counts.max() < _ONE_LEVEL * counts.sum()
+        if not free[column]:
+            members &= points[:, column] == levels[counts.argmax()]
+    points = points[members]
+    if len(points) <= free.sum() + 1:
+        raise ValueError("The search found too few close simulations. Raise n_simulations.")
+    mean, covariance = moments(points, np.full(len(points), 1 / len(points)))
+    scale = np.sqrt(np.diag(covariance))
+    central = np.linalg.norm((points - mean) / np.where(scale > 0, scale, 1), axis=1).argmin()
+    return points[central], 2 * covariance[np.ix_(free, free)], free, rivals
+
+
+def _design_root(spread: np.ndarray, discrete: np.ndarray) -> np.ndarray:
+    """A matrix R with RᵀR = ``spread``, stretched where a discrete parameter would not move."""
+    for j in np.flatnonzero(discrete):
+        slopes = spread[j] / spread[j, j]
+        spread = spread + np.outer(slopes, slopes) * max(_DISCRETE_VARIANCE - spread[j, j], 0)
+    return covariance_root(spread).T
+
+
+def _minimise(model: LocalModel, colour: np.ndarray, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+    """The minimum within the trusted region and the support, as a point and in local terms."""
+    prior, free, origin = draws.prior, draws.free, model.regression.centre
+    scale = np.linalg.norm(colour, axis=0)
+    lower, upper = (prior.limits[free].T - origin) / scale
+    bounded = np.isfinite(lower) | np.isfinite(upper)
+    rows, margin = (colour / scale).T[bounded], 0.01 * _EDGE
+    inside = optimize.LinearConstraint(rows, lower[bounded] + margin, upper[bounded] - margin)
+    _, flat = model.uncertainty(np.zeros(len(colour)))
+
+    def objective(local: np.ndarray) -> tuple[float, np.ndarray]:
+        # Along a flat direction the slope is noise, so the estimate is held where it is.
+        value, gradient = model.objective(local)
+        drift = flat @ (flat.T @ local)
+        return value + drift @ drift, gradient + 2 * drift
+
+    best = optimize.minimize(
+        objective,
+        np.zeros(len(colour)),
+        jac=True,
+        method="SLSQP",
+        bounds=[(-_TRUST, _TRUST)] * len(colour),
+        constraints=[inside] if bounded.any() else [],
+        tol=1e-9,
+    ).x
+    # A constraint has no formula to give the optimiser, so stop at its edge on the way.
+    path = np.tile(draws.centre, (10_001, 1))
+    path[:, free] += np.linspace(0, 1, len(path))[:, None] * (
+        origin + best @ colour - path[0, free]
+    )
+    point = path[-1] if prior.contains(path[-1:])[0] else path[prior.contains(path)][-1]
+    return point, (point[free] - origin) @ model.regression.whiten
+
+
+def _round(point: np.ndarray, covariance: np.ndarray, prior: Prior) -> np.ndarray:
+    """Round the discrete coordinates, and move the others to their best values given that."""
+    whole = ~prior.continuous
+    rounding = np.rint(point[whole]) - point[whole]
+    moved = (
+        point + covariance[:, whole] @ np.linalg.pinv(covariance[np.ix_(whole, whole)]) @ rounding
+    )
+    return moved if prior.contains(moved[None])[0] else point

@@ -1,1 +1,0 @@
-"""The steps that `MDEstimator` and `CalibratedABC` are made of."""

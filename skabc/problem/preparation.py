@@ -1,0 +1,39 @@
+"""Choosing the steps that observed and simulated data pass before they are compared."""
+
+from typing import Any
+
+import numpy as np
+
+from skabc.problem.covariates import JointRows
+from skabc.problem.matching import Rounding, Shortening
+from skabc.problem.problem import Problem
+from skabc.problem.transformation import fit_transformer
+
+# Data rounded more finely than this, in robust sds, are compared with unrounded simulations.
+FINEST_ROUNDING = 0.3
+
+
+def prepare(
+    problem: Problem,
+    transformer: Any,
+    rng: np.random.Generator,
+    *,
+    unordered: bool,
+    finest_rounding: float = FINEST_ROUNDING,
+    shorten: bool = False,
+) -> tuple[Problem, Any]:
+    """The problem with its steps, and the fitted copy of any transformer.
+
+    An ``unordered`` comparison is of rows in any order, so each must carry its covariates. With
+    ``shorten``, longer simulations are cut to the length of the data.
+    """
+    if unordered and (rounding := Rounding.fit(problem.observed, finest_rounding)):
+        problem = problem.then(rounding)
+    if transformer is not None:
+        transformer, steps = fit_transformer(transformer, problem.compared, rng)
+        problem = problem.then(*steps)
+    if unordered and problem.covariates is not None:
+        problem = problem.then(JointRows.fit(problem.compared, problem.covariates))
+    if unordered and shorten:
+        problem = problem.then(Shortening(len(problem.compared)))
+    return problem, transformer

@@ -1,0 +1,185 @@
+"""The calling convention for users' simulators: one batch in, checked data sets out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skabc.problem import Problem
+from skabc.problem.stacks import Stack, stack_by_length
+from skabc.utils.functions import is_vectorized, takes
+from skabc.utils.validation import check_signature, column_names
+
+Parameters = dict[str, np.ndarray]
+
+NO_SIMULATOR = (
+    "This needs new simulations, and a table has only those that it holds. Use the simulator "
+    "itself; a table serves the ABC estimators' fits, except with sampler='mcmc'."
+)
+# Calls that may all fail before the shape of a data set counts as unknown.
+_MAX_FAILURES = 100
+
+
+class Simulator:
+    """A problem's simulator, as a function of batches. It holds none of the observed values."""
+
+    def __init__(self, problem: Problem) -> None:
+        if problem.simulator is None:
+            raise TypeError(
+                "This simulates data, but ExactBayes was given only a log-likelihood. Give it a "
+                "model: an object that simulates when called, with a log_likelihood method."
+            )
+        if hasattr(problem.simulator, "log_density") and not callable(problem.simulator):
+            raise TypeError(NO_SIMULATOR)
+        self.function, self.vectorized = problem.simulator, is_vectorized(problem.simulator)
+        self.shape, self.names = problem.observed.shape, problem.names
+        self.steps, self.allow_missing = problem.steps, problem.allow_missing
+        self._given = {} if problem.covariates is None else {"X": problem.covariates}
+        if problem.groups is not None and takes(self.function, "groups"):
+            self._given["groups"] = problem.groups
+        keywords = [*problem.prior.distributions, *self._given, "size", "rng"]
+        check_signature(self.function, "simulator", keywords)
+
+    @property
+    def given(self) -> dict[str, np.ndarray]:
+        """Covariates and groups as keywords: copies, since the function may change them."""
+        return {name: values.copy() for name, values in self._given.items()}
+
+    def __call__(
+        self, rows: np.ndarray, parameters: Parameters, rngs: Iterator[np.random.Generator]
+    ) -> list[Stack]:
+        """A data set for each row, stacked by length. Each call takes the next generator."""
+        if self.vectorized:
+            return [(rows, self._call_once(parameters, len(rows), next(rngs)))]
+        # Copies, since the simulator may fill the same buffer again.
+        usual, others = np.empty((len(rows), *self.shape)), {}
+        function, shape, regression = self.function, self.shape, bool(self._given)
+        for index, (arguments, rng) in enumerate(zip(each_row(parameters), rngs, strict=False)):
+            try:
+                given = arguments | self.given if regression else arguments
+                data = function(**given, size=shape[0], rng=rng)
+            except Exception as error:
+                self._blame(error, arguments)
+                raise
+            if type(data) is not np.ndarray or data.shape != shape or data.dtype.kind not in "fi":
+                data = self.reshape(as_floats(self._in_order(data)))
+                if data.shape != shape:
+                    others[index] = data.copy()
+                    continue
+            usual[index] = data
+        if not others:
+            return [(rows, usual)]
+        return stack_by_length(rows, (others.get(i, data) for i, data in enumerate(usual)))
+
+    def with_own_columns(
+        self, problem: Problem, points: np.ndarray, rng: np.random.Generator
+    ) -> Problem:
+        """The problem with data of the columns that the simulator returns, found by calling it."""
+        for point in points[:_MAX_FAILURES, None]:
+            parameters = problem.prior.parameters(point)
+            if self.vectorized:
+                output = as_floats(self._call_batch(parameters, slice(0, 1), rng))[0]
+            else:
+                arguments = next(each_row(parameters)) | self.given
+                output = self.function(**arguments, size=self.shape[0], rng=rng)
+            if np.isfinite(data := as_floats(output)).any():
+                one_row = self.shape[0] == 1 and data.ndim == 1 and np.ndim(output) == 1
+                columns = data.shape if one_row else data.shape[1:]
+                observed = np.zeros((self.shape[0], *(columns if columns != (1,) else ())))
+                return replace(problem, observed=observed, names=column_names(output))
+        return problem
+
+    def _in_order(self, output: Any) -> Any:
+        """A DataFrame with the data's column names, in the data's order."""
+        if isinstance(output, pd.DataFrame) and self.names:
+            found = list(map(str, output.columns))
+            if found != self.names and sorted(found) == sorted(set(self.names)):
+                return output.iloc[:, list(map(found.index, self.names))]
+        return output
+
+    def _blame(self, error: Exception, arguments: dict[str, Any]) -> None:
+        where = ", ".join(f"{name}={value}" for name, value in arguments.items())
+        error.add_note(
+            f"Raised by the simulator at {where}. To reject such a draw, return NaN in place of "
+            "raising, or keep the prior away from it."
+        )
+        if self.vectorized:
+            error.add_note(
+                "Being vectorized, it gets each parameter as an array (batch, 1) plus the "
+                f"parameter's own shape, and size=(batch, {self.shape[0]})."
+            )
+        if "X" in self._given:
+            error.add_note(
+                f"It gets X as a NumPy array {self._given['X'].shape}, with no names and no batch "
+                "axis. Write np.vecdot(beta, X), not X @ beta."
+            )
+
+    def reshape(self, data: np.ndarray, source: str = "The simulator returned") -> np.ndarray:
+        """Check the output of a plain simulator, which may have any number of rows."""
+        columns = self.shape[1:]
+        if data.size == 0 or (data.ndim == 0 and np.isnan(data)):
+            return np.empty((0, *columns))
+        if data.ndim and data.shape[1:] in (columns, columns or (1,)):
+            return data.reshape(-1, *columns)
+        if self.shape[0] == 1 and data.shape == columns:
+            return data.reshape(self.shape)
+        expected = f"(m, {columns[0]})" if columns else "(m,)"
+        raise ValueError(
+            f"{source} shape {data.shape}; expected {expected}, one row per "
+            f"observation, like the data's {self.shape}. Use its size argument."
+        )
+
+    def _call_once(
+        self, parameters: Parameters, batch: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        try:
+            output = self._call_batch(parameters, slice(0, batch), rng)
+        except Exception as error:
+            self._blame(error, self._find_culprit(parameters, rng))
+            raise
+        data, expected = as_floats(output), (batch, *self.shape)
+        if data.shape not in (expected, (*expected, 1)):
+            raise ValueError(
+                f"The vectorized simulator returned shape {data.shape}; expected {expected}, "
+                f"for size={expected[:2]} and parameters of shape ({batch}, 1). "
+                "Only a plain simulator may return samples of another length."
+            )
+        return data.reshape(expected)
+
+    def _call_batch(self, parameters: Parameters, rows: slice, rng: np.random.Generator) -> Any:
+        arguments = {name: values[rows, None].copy() for name, values in parameters.items()}
+        size = rows.stop - rows.start, self.shape[0]
+        return self.function(**arguments, **self.given, size=size, rng=rng)
+
+    def _find_culprit(self, parameters: Parameters, rng: np.random.Generator) -> dict[str, Any]:
+        """The first row of a failed batch that also raises alone, or else the batch's ranges."""
+        for row, arguments in enumerate(each_row(parameters)):
+            try:
+                self._call_batch(parameters, slice(row, row + 1), rng)
+            except Exception:
+                return arguments
+        return {name: f"{v.min():g} to {v.max():g}" for name, v in parameters.items()}
+
+
+def each_row(parameters: Parameters) -> Iterator[dict[str, Any]]:
+    """Each row as Python numbers, with arrays for vector parameters."""
+    columns = [v.tolist() if v.ndim == 1 else map(np.array, v) for v in parameters.values()]
+    return (dict(zip(parameters, row, strict=True)) for row in zip(*columns, strict=True))
+
+
+def as_floats(output: Any) -> np.ndarray:
+    """What a simulator returned, as an array of floats."""
+    try:
+        data = np.asarray(output)
+        if output is None or data.dtype.kind not in "fiubO":
+            raise TypeError("None" if output is None else f"an array of {data.dtype}")
+        if isinstance(output, np.ma.MaskedArray):
+            return np.ma.filled(output.astype(float), np.nan)
+        return data.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"The simulator must return an array of real numbers; got {type(output).__name__} "
+            f"({error})."
+        ) from None

@@ -1,0 +1,1 @@
+"""Small shared tools. They know nothing of models or fits."""

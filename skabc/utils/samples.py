@@ -1,0 +1,38 @@
+"""The scale of a sample, and the lattice on which it lies."""
+
+import numpy as np
+
+# Minus the log of the chance below which whole numbers count as rounded more coarsely.
+_LATTICE_EVIDENCE = 7.0
+
+
+def robust_scale(sample: np.ndarray) -> float:
+    """A standard deviation that outliers do not move; 0 only for a constant sample.
+
+    It comes from the interquartile range or, where ties make that 0, from the typical deviation
+    of the other values.
+    """
+    lower, median, upper = np.quantile(sample, [0.25, 0.5, 0.75])
+    if upper > lower:
+        return float(upper - lower) / 1.349
+    deviations = np.abs(sample[sample != median] - median)
+    return float(np.quantile(deviations, 0.5, method="lower")) if len(deviations) else 0.0
+
+
+def lattice_step(sample: np.ndarray) -> float:
+    """The usual gap between neighbouring values, which for rounded data is the rounding step."""
+    values, counts = np.unique(sample, return_counts=True)
+    whole = (values == np.rint(values)).all()
+    # One repeated value is an atom, such as the zeros of censored data, not a sign of rounding.
+    if len(values) == 1 or (not whole and (counts > 1).sum() == 1):
+        return float(whole)
+    step = float(np.quantile(np.diff(values), 0.25, method="lower"))
+    # A few counts may lie far apart, or on multiples of some number, by chance.
+    evidence = (len(sample) - counts.max()) * np.log(step)
+    return 1.0 if whole and (counts.max() == 1 or evidence < _LATTICE_EVIDENCE) else step
+
+
+def on_lattice(sample: np.ndarray, observed: np.ndarray, step: float) -> np.ndarray:
+    """Which values lie a whole number of steps from a middle observation."""
+    steps = (sample - np.quantile(observed, 0.5, method="lower")) / step
+    return np.abs(steps - np.rint(steps)) < 1e-3
