@@ -31,6 +31,8 @@ _N_REPEATED, _N_CALLS = 64, 8
 _N_TESTED = 32
 # The latest of the draws that cannot be weighed, which show where to start.
 _N_GUIDING = 2000
+# Those of a request that are stored by name.
+_FIELDS = ("n_pooled", "n_drawn", "seed", "batch_size", "period")
 
 
 class Plan(NamedTuple):
@@ -235,13 +237,13 @@ class Checkpoint:
     def _request(self, number: int) -> Request:
         facts, (size, _, (points, _, *arrays)) = self._facts[number], self._storage.request(number)
         proposal = Mixture.from_roots(*arrays[:3]) if arrays[0].size else None
-        fields = {name: facts[name] for name in ("n_pooled", "n_drawn", "seed", "batch_size")}
+        fields = {name: facts[name] for name in _FIELDS if name in facts}
         return Request(points, size // len(points), proposal=proposal, **fields)
 
     def begin(self, key: str, request: Request, work: Work, n_spent: int) -> None:
         """Take in hand a new request, which is stored with its first outcome."""
         facts = {"key": key, "stage": self._stage, "spent": n_spent + request.size}
-        facts |= {k: getattr(request, k) for k in ("n_pooled", "n_drawn", "seed", "batch_size")}
+        facts |= {k: getattr(request, k) for k in _FIELDS}
         facts["data"] = work.statistic is whole and not work.simulator.steps
         self._unsaved, self._next = (request, work, facts), self._next + 1
 

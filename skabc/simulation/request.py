@@ -55,14 +55,18 @@ class Request:
     n_drawn: int = 0  # from that proposal, counting those outside the support; 0 if there is none
     seed: Sequence[int] = ()
     batch_size: int = 1
+    period: int = 0  # rows after which the random numbers repeat; 0 if they never do
 
     @property
     def size(self) -> int:
         return len(self.points) * self.n_each
 
 
-def batch_size(simulator: Simulator, size: int, n_pooled: int) -> int:
+def batch_size(simulator: Simulator, size: int, n_pooled: int, period: int = 0) -> int:
     """The rows in each batch of a request."""
+    if period and simulator.vectorized:  # A row's random numbers depend on its place in a batch.
+        longest = batch_size(simulator, period, 1)
+        return next(rows for rows in range(longest, 0, -1) if period % rows == 0)
     # Columns are compared one direction at a time, so they count for less than rows.
     most = max(int(_BATCH_NUMBERS / math.sqrt(math.prod(simulator.shape) * simulator.shape[0])), 1)
     even = math.ceil(size / _SHARES / max(math.ceil(size / _SHARES / most), 1))
@@ -85,6 +89,10 @@ class Schedule:
         self.call_size = self.batch_size if simulator.vectorized else 1
         self._longest = _TASK_NUMBERS // math.prod(simulator.shape)
         self._seeds = draw_seeds(math.ceil(self.size / self.call_size), request.seed)
+        if request.period:
+            self._seeds = np.resize(
+                self._seeds[: request.period // self.call_size], self._seeds.shape
+            )
         self._parts: dict[int, list[Outcome]] = {}
         self._gaps = [(0, self.size)] if self.size else []
 

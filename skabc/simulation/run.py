@@ -168,6 +168,14 @@ class Simulation:
         """
         return _fill(*self._exactly(Request(points, n_pooled, n_pooled), statistic), shape)
 
+    def run_common(self, points: np.ndarray, statistic: Statistic, width: int) -> np.ndarray:
+        """Statistics ``(r, n, width)`` at points ``(r, n, d)``, with common random numbers.
+
+        The r simulations of each column start from one state of the generator.
+        """
+        wanted = Request(np.concatenate(points), period=points.shape[1])
+        return _fill(*self._exactly(wanted, statistic), (width,)).reshape(len(points), -1, width)
+
     def datasets(self, points: np.ndarray) -> list[np.ndarray]:
         """Simulate at each point, and return the data sets that did not fail, in order."""
         return list(by_row(self._exactly(Request(points), whole)[1]).values())
@@ -219,7 +227,7 @@ class Simulation:
                 f"n_simulations={self.budget} is too small: the fit needs at least "
                 f"{self.n_spent + request.size} for this step. Raise it."
             )
-        rows = batch_size(self.simulator, request.size, request.n_pooled)
+        rows = batch_size(self.simulator, request.size, request.n_pooled, request.period)
         request = replace(request, seed=seed, batch_size=rows)
         if checkpoint:
             checkpoint.begin(key, request, work, self.n_spent)
