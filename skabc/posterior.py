@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 # Resampling to at least this many draws adds next to no Monte Carlo error.
 _MIN_RESAMPLED = 4000
+# The share of the effective size that ArviZ is given: its own estimate errs by about a tenth.
+_EXPORTED = 0.75
+# A mean lies between modes if the draws are this much sparser there than for a normal law.
+_SPARSE = 0.2
 
 
 class Posterior:
@@ -37,6 +41,8 @@ class Posterior:
         Given if the draws are Markov chains of equal length, one after another.
     efficiency : float, default=1
         For other draws that are not independent, what each is worth of an independent one.
+    noise : array of shape (n_parameters,), optional
+        The sd of each mean from what was random before the draws, such as a learned statistic.
     random_state : int or numpy.random.Generator, optional
         Seeds the resampling that gives `samples`.
 
@@ -70,6 +76,7 @@ class Posterior:
         discrete: ArrayLike | None = None,
         n_chains: int | None = None,
         efficiency: float = 1.0,
+        noise: ArrayLike = 0.0,
         random_state: Any = 0,
     ) -> None:
         self.particles = np.array(particles, float)
@@ -100,7 +107,7 @@ class Posterior:
             sizes = chain_ess(chains)
             self.ess, self.r_hat = float(sizes.min()), self._series(split_r_hat(chains), "r_hat")
             errors = self.std().to_numpy() / np.sqrt(sizes)
-        self._errors = errors
+        self._errors = np.hypot(errors, noise)
 
     def _series(self, values: np.ndarray, name: str) -> pd.Series:
         return pd.Series(values, index=self.names, name=name)
@@ -153,21 +160,39 @@ class Posterior:
         """Mean, sd, credible interval and Monte Carlo error of the mean; for chains, R-hat."""
         parts = [self.mean(), self.std(), self.interval(level), self._series(self._errors, "mcse")]
         note = f"{100 * level:g}% credible intervals. Effective sample size {self.ess:,.0f}."
-        return Table(pd.concat([*parts, self.r_hat], axis=1)).with_notes(note)
+        table = Table(pd.concat([*parts, self.r_hat], axis=1)).with_notes(note)
+        if between := ", ".join(np.compress(self._mean_is_between_modes(), self.names)):
+            table.with_notes(
+                f"The mean of {between} lies between modes, where there is little mass. See plot()."
+            )
+        return table
+
+    def _mean_is_between_modes(self) -> np.ndarray:
+        gaps, sd = self.particles - self.mean().to_numpy(), self.std().to_numpy()
+        near = self.weights @ (np.abs(gaps) <= sd / 4)  # A fifth, for a normal law.
+        return (near < _SPARSE / 5) & ~self.discrete
 
     def to_frame(self) -> pd.DataFrame:
         """The equally weighted draws, with a column for each parameter."""
         return pd.DataFrame(self.samples, columns=self.names, copy=True)
 
     def to_arviz(self) -> Any:
-        """The equally weighted draws as ArviZ data. Needs the ``arviz`` extra.
+        """Equally weighted draws as ArviZ data. Needs the ``arviz`` extra.
 
-        ArviZ cannot know that resampled draws repeat, so quote `ess` rather than its figure.
+        ArviZ would take resampled draws for independent ones, so it gets fewer than `ess`. The
+        names "chain" and "draw" are its own, and a parameter that has one gains an underscore.
         """
         import arviz
 
-        chains = self.samples.reshape(self.n_chains or 1, -1, len(self.names))
-        draws = {name: chains.take(columns, axis=2) for name, columns in self._columns().items()}
+        samples = self.samples
+        if not self.n_chains and round(self.ess) < len(self.particles):
+            size = int(np.ceil(_EXPORTED * self.ess))
+            samples = self.particles[resample(self.weights, size, np.random.default_rng(0))]
+        chains, draws = samples.reshape(self.n_chains or 1, -1, len(self.names)), self._columns()
+        for taken in draws.keys() & {"chain", "draw"}:
+            draws[max(n for n in draws if n.rstrip("_") == taken) + "_"] = draws[taken]
+            del draws[taken]
+        draws = {name: chains.take(columns, axis=2) for name, columns in draws.items()}
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(posterior=draws)
         return arviz.from_dict({"posterior": draws})

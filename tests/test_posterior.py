@@ -59,3 +59,24 @@ def test_display_keeps_names_as_text_and_small_numbers_readable():
 def test_a_percentage_is_not_a_level():
     with pytest.raises(ValueError, match="fraction between 0 and 1"):
         importance_sample(0).interval(95)
+
+
+def test_arviz_gets_every_parameter_and_no_more_than_the_effective_size():
+    arviz, rng = pytest.importorskip("arviz"), np.random.default_rng(0)
+    posterior = Posterior(rng.normal(size=(3000, 2)), rng.exponential(size=3000), ["draw", "draw_"])
+    sizes = arviz.ess(posterior.to_arviz())
+    assert set(sizes) == {"draw_", "draw__"}
+    assert all(posterior.ess / 2 < sizes[name] < posterior.ess for name in sizes)
+
+
+def test_the_table_warns_of_a_mean_between_modes():
+    phase = np.random.default_rng(0).normal(0, 0.2, 1000)
+    posterior = Posterior(np.c_[phase % (2 * np.pi), phase, np.exp(9 * phase)], names="abc")
+    assert "The mean of a lies between modes" in repr(posterior)
+
+
+def test_orders_of_magnitude_get_a_logarithmic_axis():
+    x = np.random.default_rng(0).uniform(-10, 0, (1000, 2))
+    posterior = Posterior(np.c_[10 ** x[:, 0], 11 + x[:, 1]])
+    corner = posterior.plot().axes[2]
+    assert (corner.get_xscale(), corner.get_yscale()) == ("log", "linear")

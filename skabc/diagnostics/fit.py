@@ -15,6 +15,7 @@ from skabc.problem import Problem
 from skabc.problem.prior import Draw
 from skabc.simulation import Pilot, Simulation
 from skabc.summaries import as_summary
+from skabc.utils.samples import is_sorted
 from skabc.utils.table import Table
 from skabc.utils.validation import check_count, check_rng
 from skabc.utils.weights import resample
@@ -156,9 +157,7 @@ def check_lags(lags: int | None, problem: Problem) -> int:
     """The lags to look at: none by default if the rows are sorted by a column."""
     n = len(problem.observed)
     if lags is None:
-        steps = np.diff(problem.observed.reshape(n, -1), axis=0)
-        rising, falling = (steps >= 0).all(axis=0), (steps <= 0).all(axis=0)
-        return 0 if (rising != falling).any() else min(_LAGS, n // _ROWS_PER_LAG)
+        return 0 if is_sorted(problem.observed) else min(_LAGS, n // _ROWS_PER_LAG)
     if check_count(lags, "lags", 0) >= n:
         raise ValueError(f"lags={lags} needs more than the {n} observations. Use fewer.")
     return int(lags)

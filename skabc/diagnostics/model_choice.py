@@ -1,6 +1,7 @@
 """Posterior probabilities of several simulators, at one distance and one tolerance."""
 
 import functools
+import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
 from skabc import plot
@@ -21,7 +23,9 @@ from skabc.distances import Summaries, as_distance
 from skabc.estimators.abc import DistanceABC
 from skabc.problem import Problem
 from skabc.problem.preparation import prepare
+from skabc.problem.prior import is_fixed
 from skabc.simulation import Simulation, progress_bar
+from skabc.utils.functions import is_vectorized
 from skabc.utils.table import Table
 from skabc.utils.validation import check_count, check_number, check_rng
 
@@ -96,6 +100,8 @@ def compare_models(
     n_simulations: int = 200_000,
     n_particles: int = 512,
     tolerance: float | None = None,
+    on_error: str = "raise",
+    timeout: float | None = None,
     n_jobs: int | None = None,
     random_state: Any = None,
     verbose: bool | str = "auto",
@@ -108,11 +114,12 @@ def compare_models(
     Parameters
     ----------
     models : dict
-        By name, a built-in model or a pair ``(simulator, prior)``. A model is taken given its
+        By name, a built-in model or a pair ``(simulator, prior)``. The prior may fix every
+        parameter, or be empty. A model is taken given its
         constraint and a successful simulation: it is not penalised for either.
     X, y
         The data, as for ``fit``.
-    distance, transformer, n_jobs, random_state, verbose
+    distance, transformer, on_error, timeout, n_jobs, random_state, verbose
         As for `skabc.DistanceABC`. The default distance is Hellinger's.
     summary : callable, Summary, or a list of these, optional
         In place of a distance, as for `skabc.SummaryABC`. Each is scaled by its noise near the
@@ -143,6 +150,7 @@ def compare_models(
     if distance is None:
         distance = "hellinger" if summary is None else Summaries(summary)
     shared = {"distance": distance, "transformer": transformer, "n_jobs": n_jobs}
+    shared |= {"on_error": on_error, "timeout": timeout}
     problems = _problems(models, X, y, shared)
     odds, first = _odds(model_prior, list(problems)), next(iter(problems.values()))
     measure = as_distance(distance)
@@ -198,9 +206,30 @@ def _problems(models: Any, X: Any, y: Any, shared: dict[str, Any]) -> dict[str, 
                 f"The model {name!r} must be a built-in model or a pair (simulator, prior); got "
                 f"{type(model).__name__}."
             )
+        if isinstance(fixed := pair[1], Mapping) and all(map(is_fixed, fixed.values())):
+            pair = _Idle(pair[0]), {**fixed, _Idle.NAME: stats.uniform()}
         with blame(name):
             problems[name] = DistanceABC(*pair, **shared).problem(X, y)
     return problems
+
+
+class _Idle:
+    """A model with no free parameter, given one that it ignores: a sampler must move something."""
+
+    NAME = "idle_parameter"
+
+    def __init__(self, simulator: Any) -> None:
+        self.simulator, self.is_vectorized = simulator, is_vectorized(simulator)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        idle = inspect.Parameter(self.NAME, inspect.Parameter.KEYWORD_ONLY)
+        own = inspect.signature(self.simulator).parameters.values()
+        return inspect.Signature(sorted([*own, idle], key=lambda argument: argument.kind))
+
+    def __call__(self, **arguments: Any) -> Any:
+        del arguments[self.NAME]
+        return self.simulator(**arguments)
 
 
 def _odds(model_prior: Mapping[str, float] | None, names: Sequence[str]) -> np.ndarray:

@@ -33,15 +33,23 @@ class FunctionDistance(Distance):
                 f"A distance is called as f(observed, simulated): {error}. If the function is a "
                 "summary of one data set, pass it in a list: distance=[f]."
             ) from None
-        self.observed_ = observed
+        self.observed_, self.layout_ = observed, getattr(pilot, "layout", None)
         return self
 
-    def measure(self, simulated: np.ndarray) -> np.ndarray:
+    def _call(self, simulated: np.ndarray, batched: bool) -> Any:
         # Copies, since the function may sort or shift its arguments in place.
+        observed, simulated = self.observed_.copy(), simulated.copy()
+        if self.layout_:
+            return self.function(
+                self.layout_.unpack(observed), self.layout_.unpack(simulated, batched)
+            )
+        return self.function(observed, simulated)
+
+    def measure(self, simulated: np.ndarray) -> np.ndarray:
         if is_vectorized(self.function):
-            output = self.function(self.observed_.copy(), simulated.copy())
+            output = self._call(simulated, True)
         else:
-            output = [self.function(self.observed_.copy(), sample) for sample in simulated.copy()]
+            output = [self._call(sample, False) for sample in simulated]
         distances = np.asarray(output)
         if distances.size != len(simulated) or distances.dtype.kind not in "fiub":
             raise ValueError(

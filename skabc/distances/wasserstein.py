@@ -13,6 +13,8 @@ from skabc.utils.validation import check_number, check_option
 _AUTO_EXACT_ROWS = 100
 # The cost matrix and the solver take about 50 bytes for each pair of rows.
 _MAX_EXACT_ROWS = 5000
+# A cost above this share of the greatest keeps its digits. Each solve gains several.
+_LEAST_COST, _MAX_SOLVES = 1e-9, 100
 
 
 @dataclass(repr=False, eq=False)
@@ -113,19 +115,27 @@ def _transport(observed: np.ndarray, simulated: np.ndarray, p: float) -> float:
     from scipy.spatial.distance import cdist
 
     lengths = cdist(observed, simulated)
-    longest = lengths.max()
-    if not 0 < longest < np.inf:
-        return 0.0 if longest == 0 else np.nan
-    # The solver's thresholds are absolute, so it gets costs of order one.
-    costs = (lengths / longest) ** p
-    n, m = costs.shape
-    cost, log = ot.emd2(
-        np.full(n, 1 / n),
-        np.full(m, 1 / m),
-        costs,
-        numItermax=100_000 + 100 * n * m,
-        log=True,
-        center_dual=False,
-        check_marginals=False,
-    )
-    return longest * max(cost, 0.0) ** (1 / p) if log["result_code"] == 1 else np.nan
+    n, m = lengths.shape
+    # The solver's thresholds are absolute, so it gets costs of order one. If the result is far
+    # smaller it has lost its digits, and it is found again with the longest moves capped.
+    cap = lengths.max()
+    for _ in range(_MAX_SOLVES):
+        if not 0 < cap < np.inf:
+            return 0.0 if cap == 0 else np.nan
+        plan, log = ot.emd(
+            np.full(n, 1 / n),
+            np.full(m, 1 / m),
+            (np.minimum(lengths, cap) / cap) ** p,
+            numItermax=100_000 + 100 * n * m,
+            log=True,
+            center_dual=False,
+            check_marginals=False,
+        )
+        if log["result_code"] != 1:
+            break
+        moved = plan > 0.5 / (n * m)  # Masses are multiples of 1 / nm, but for rounding.
+        distance = float(power_mean(lengths[moved][None], p, plan[moved])[0])
+        if (distance / cap) ** p > _LEAST_COST:
+            return distance
+        cap = distance * (2 * n * m) ** (1 / p)  # No better plan makes so long a move.
+    return np.nan

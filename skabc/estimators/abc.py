@@ -174,6 +174,10 @@ class DistanceABC(BaseABC):
     checkpoint : str or path, optional
         A file that keeps the simulations. After an interruption the same call resumes, and gives
         the draws of an uninterrupted fit; with a larger ``n_simulations`` it goes on.
+    on_error : {"raise", "reject"}, default="raise"
+        Whether an exception of the simulator ends the fit, or is a failed simulation.
+    timeout : float, optional
+        Seconds after which a call of the simulator raises ``TimeoutError``.
     n_jobs : int, optional
         Worker processes, through joblib; -1 for all cores. The draws do not depend on it.
     random_state : int or numpy.random.Generator, optional
@@ -188,6 +192,8 @@ class DistanceABC(BaseABC):
     tolerance_ : float
     n_simulations_, n_failed_ : int
         Data sets simulated, and how many of those were empty or not finite.
+    failed_ : pandas.DataFrame
+        The parameter values at which they failed.
     history_ : pandas.DataFrame
         For each round: simulations so far, and the tolerance, effective sample size and means
         had the fit stopped there.

@@ -19,6 +19,8 @@ from skabc.methods.scoring import conditional_score, predictive_score
 from skabc.posterior import Posterior
 from skabc.problem import Prior, Problem
 from skabc.problem.covariates import check_covariates
+from skabc.problem.layout import Parts
+from skabc.problem.naming import by_name
 from skabc.problem.preparation import prepare
 from skabc.samplers import Particles
 from skabc.simulation import Simulation, open_checkpoint, open_simulation, successes
@@ -46,6 +48,8 @@ class Estimator(BaseEstimator, ABC):
     n_simulations: int = 500_000
     transformer: Any = None
     checkpoint: Any = None
+    on_error: str = "raise"
+    timeout: float | None = None
     n_jobs: int | None = None
     random_state: Any = None
     verbose: bool | str = "auto"
@@ -55,7 +59,8 @@ class Estimator(BaseEstimator, ABC):
 
     def problem(self, X: Any = None, y: Any = None, groups: Any = None) -> Problem:
         """The model, the prior and these data, checked as by `fit`."""
-        return Problem.from_data(self.simulator, self.prior, X, y, groups, self._allows_missing())
+        rules = self._allows_missing(), self.on_error, self.timeout
+        return Problem.from_data(self.simulator, self.prior, X, y, groups, *rules)
 
     def fit(self, X: Any = None, y: Any = None, groups: Any = None) -> Self:
         """Fit the model to data, given as ``fit(data)`` or ``fit(y=data)``.
@@ -91,6 +96,7 @@ class Estimator(BaseEstimator, ABC):
         self.problem_, self.prior_, self.observed_ = problem, problem.prior, problem.observed
         self.warnings_: list[str] = messages
         self.n_simulations_, self.n_failed_ = simulation.n_spent, simulation.n_failed
+        self.failed_ = problem.prior.frame(simulation.failed)
         self.__dict__.update(
             results, **({} if transformer is None else {"transformer_": transformer})
         )
@@ -149,7 +155,7 @@ class Estimator(BaseEstimator, ABC):
         Returns
         -------
         ndarray of shape (n_datasets, n) or (n_datasets, n, k)
-            Or a list of arrays, if the simulator's samples differ in length.
+            Or a list, if the simulator's samples differ in length, or are dicts or tuples.
         """
         check_is_fitted(self)
         n_datasets = check_count(n_datasets, "n_datasets")
@@ -161,7 +167,9 @@ class Estimator(BaseEstimator, ABC):
             return points[resample(weights, size, rng)]
 
         datasets = successes(problem, n_datasets, rng, self.n_jobs, self.verbose, draw)[1]
-        return np.array(datasets) if len(set(map(len, datasets))) == 1 else datasets
+        stackable = len(set(map(len, datasets))) == 1 and not isinstance(problem.layout, Parts)
+        datasets = list(map(problem.as_given, datasets))
+        return np.array(datasets) if stackable else datasets
 
     def _at(self, X: Any) -> Problem:
         """The problem of simulating y at other covariates."""
@@ -217,6 +225,10 @@ class Estimator(BaseEstimator, ABC):
         predictive distribution at its own covariates.
         """
         check_is_fitted(self)
+        if self.problem_.layout:
+            raise ValueError("A score is of held-out rows, so fit an array or a frame of them.")
+        if X is not None and np.ndim(y) == 2:
+            y = by_name(y, self.problem_.names, None)
         given = self.problem(X, y)
         held_out = given.observed
         if given.covariates is not None:
@@ -245,7 +257,7 @@ SUMMARY_ARGUMENT = _SummaryArgument()
 
 
 def posterior_results(
-    particles: Particles, prior: Prior, rng: np.random.Generator
+    particles: Particles, prior: Prior, rng: np.random.Generator, noise: Any = 0.0
 ) -> dict[str, Any]:
     """The fitted attributes that follow from a posterior's draws."""
     posterior = Posterior(
@@ -255,6 +267,7 @@ def posterior_results(
         bounds=prior.bounds,
         discrete=prior.discrete,
         n_chains=particles.n_chains,
+        noise=noise,
         random_state=rng,
     )
     return {

@@ -33,7 +33,7 @@ class ExactBayes(Estimator):
         returns the log density of the whole sample. If marked `skabc.vectorized`, it gets each
         parameter as ``(batch, 1, *shape)`` and returns ``(batch,)``. `sample` and `score` need
         a model, since they simulate.
-    prior, n_jobs, random_state, verbose
+    prior, on_error, timeout, n_jobs, random_state, verbose
         As for `DistanceABC`.
     n_particles : int, default=2048
         The effective sample size at which the chains stop.
@@ -71,13 +71,13 @@ class ExactBayes(Estimator):
     def _fit(
         self, simulation: Simulation, rng: np.random.Generator, messages: list[str]
     ) -> dict[str, Any]:
-        prior, observed = simulation.prior, simulation.problem.compared
+        prior = simulation.prior
         wanted = check_count(self.n_particles, "n_particles", 2)
         budget = check_count(self.n_evaluations, "n_evaluations", 250 * (prior.dim + 1))
         warm_up = int(_WARM_UP * budget)
         size = min(max(_POPULATION, _POPULATION_PER_PARAMETER * prior.dim), warm_up // _MIN_STAGES)
         simulation.expect(0, " evaluations")
-        function = LogLikelihood(self.simulator, observed, prior, self.n_jobs, simulation.report)
+        function = LogLikelihood(self.simulator, simulation.problem, self.n_jobs, simulation.report)
         if simulation.problem.simulator is not None:
             # The likelihood might broadcast over data of the wrong shape; a simulation cannot.
             simulation.pilot(1)
@@ -93,7 +93,12 @@ class ExactBayes(Estimator):
                 f"so the chains may not have reached the posterior. {remedy}"
             )
         messages += tempering.shortfalls(posterior.ess, wanted, posterior.r_hat.max(), remedy)
-        return results | {"n_evaluations_": likelihood.n_spent, "n_failed_": function.n_failed}
+        failed = prior.frame(np.concatenate(function.failed))
+        return results | {
+            "n_evaluations_": likelihood.n_spent,
+            "n_failed_": len(failed),
+            "failed_": failed,
+        }
 
     def problem(self, X: Any = None, y: Any = None, groups: Any = None) -> Problem:
         if X is not None and y is not None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from skabc.simulation import Workers, progress_bar
+from skabc.utils.threads import caught_warnings
 
 # If the analyses of this many first cases all fail, the fault is in the settings, not the data.
 _PATIENCE = 10
@@ -82,10 +83,10 @@ def announce(
 def _attempt(analyse: Callable[..., Any], task: tuple[int, tuple]) -> tuple[int, Attempt]:
     index, case = task
     value, error, started = None, "", time.perf_counter()
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with caught_warnings() as caught:
         try:
             value = analyse(*case)
         except Exception as raised:
             error = " ".join("".join(traceback.format_exception_only(raised)).split())
-    texts = dict.fromkeys(f"{w.category.__name__}: {w.message}" for w in caught or ())
+    texts = dict.fromkeys(caught)
     return index, Attempt(value, error, "\n".join(texts), time.perf_counter() - started)

@@ -10,6 +10,9 @@ import numpy as np
 from skabc.models.base import Model
 from skabc.problem.prior import Prior
 
+# An eigenvalue below this share of the largest is negative, and not just rounded so.
+_NEGATIVE = -1e-9
+
 
 @dataclass(repr=False, eq=False)
 class StateSpace(Model):
@@ -17,7 +20,8 @@ class StateSpace(Model):
 
     The parameters have the names in ``model.param_names``, such as "ar.L1" and "sigma2". There is
     no default prior. The first state follows the model's own initialisation, so give a model that
-    is not stationary a known one, with ``model.ssm.initialize_known``.
+    is not stationary a known one, with ``model.ssm.initialize_known``. Parameters
+    that give a negative variance, or a stationary start that does not exist, are rejected.
 
     Parameters
     ----------
@@ -50,21 +54,22 @@ class StateSpace(Model):
 
     def __call__(self, *, size: int, rng: np.random.Generator, **parameters: float) -> np.ndarray:
         ssm = self._copy.ssm
+        if (first := _first_state(self._copy, vector := self._vector(parameters))) is None:
+            return np.full((size, ssm.k_endog), np.nan).squeeze()
+        # Drawn here, since statsmodels takes a singular covariance for its own root.
         series = self._copy.simulate(
-            self._vector(parameters),
+            vector,
             size,
-            measurement_shocks=rng.standard_normal((size, ssm.k_endog)),
-            state_shocks=rng.standard_normal((size, ssm.k_posdef)),
-            initial_state=rng.standard_normal(ssm.k_states),
-            pretransformed_measurement_shocks=False,
-            pretransformed_state_shocks=False,
-            pretransformed_initial_state=False,
+            measurement_shocks=_normal(ssm.obs_cov, size, rng),
+            state_shocks=_normal(ssm.state_cov, size, rng),
+            initial_state=first[0] + _normal(first[1][..., None], 1, rng)[0],
         )
         return np.asarray(series)
 
     def log_likelihood(self, y: np.ndarray, **parameters: float) -> float:
         """The log density of a series, by the Kalman filter. The parameters are numbers."""
-        return float(self._bound_to(y).loglike(self._vector(parameters)))
+        model, vector = self._bound_to(y), self._vector(parameters)
+        return -np.inf if _first_state(model, vector) is None else float(model.loglike(vector))
 
     def _bound_to(self, y: np.ndarray) -> Any:
         model = self._copy
@@ -86,3 +91,27 @@ class StateSpace(Model):
                 f"{', '.join(parameters)}. Name them so in the prior."
             )
         return np.array([parameters[name] for name in names])
+
+
+def _first_state(model: Any, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The mean and covariance of the first state; None if the parameters give no law."""
+    model.update(vector)
+    try:
+        mean, _, covariance = model.ssm.initialization(model=model.ssm)
+    except ValueError:  # Not stationary.
+        return None
+    for matrices in covariance[..., None], model.ssm.obs_cov, model.ssm.state_cov:
+        if not np.isfinite(matrices).all():
+            return None
+        values = np.linalg.eigvalsh(matrices.T)
+        if values.min() < _NEGATIVE * values.max():
+            return None
+    return mean, covariance
+
+
+def _normal(covariances: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Rows ``(size, k)`` with the covariances ``(k, k, 1)``, or ``(k, k, n)`` if they vary."""
+    values, vectors = np.linalg.eigh(covariances.T[:size])
+    return np.matvec(
+        vectors, np.sqrt(values.clip(0)) * rng.standard_normal((size, len(covariances)))
+    )

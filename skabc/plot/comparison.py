@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from skabc.plot.posterior import draw_marginal
-from skabc.plot.style import COLOURS, LINE_STYLES, TRUTH, grid, literal
+from skabc.plot.posterior import draw_marginal, spans_magnitudes
+from skabc.plot.style import COLOURS, LINE_STYLES, TRUTH, few_ticks, grid, literal
 from skabc.utils.validation import check_option
 
 if TYPE_CHECKING:
@@ -58,6 +58,8 @@ def overlay(
         ax, names, [name for posterior in found.values() for name in posterior.names]
     )
     for name, panel in panels.items():
+        if all(spans_magnitudes(p, name) for p in found.values() if name in p.names):
+            panel.set_xscale("log")
         for index, posterior in enumerate(found.values()):
             if name in posterior.names:
                 draw_marginal(panel, posterior, name, **line_style(index))
@@ -141,7 +143,7 @@ def _finish(panels: dict[str, Any], labels: list[Any], truth: bool, own_figure: 
     texts = [*map(literal, labels), *["truth"] * truth]
     first = next(iter(panels.values()))
     for panel in panels.values():
-        panel.locator_params(nbins=5)
+        few_ticks(panel, 5)
     if own_figure:
         across = _CHARACTERS_PER_INCH * first.figure.get_figwidth() / (max(map(len, texts)) + 8)
         n_columns = int(np.clip(across, 1, len(texts)))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import ndimage
 
-from skabc.plot.style import COLOURS, TRUTH, grid, literal
+from skabc.plot.style import COLOURS, TRUTH, few_ticks, grid, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,6 +22,8 @@ _N_BINS = 1024
 _TAIL = 0.001
 # Share of the draws, within a bandwidth of an end, that marks it as an edge of the support.
 _CROWD = 0.015
+# A positive parameter gets a logarithmic axis if its quartiles are this many times apart.
+_LOGARITHMIC = 10
 
 
 def pairs(
@@ -54,6 +56,8 @@ def pairs(
     shown = slice(None, None, len(posterior.samples) // _MAX_POINTS or 1)
     for column, name in enumerate(names):
         diagonal = axes[column, column]
+        if spans_magnitudes(posterior, name):
+            diagonal.set_xscale("log")
         draw_marginal(diagonal, posterior, name, color=COLOURS[0])
         if name in truth:
             diagonal.axvline(truth[name], **TRUTH)
@@ -67,9 +71,12 @@ def pairs(
             )
             if x in truth and y in truth:
                 panel.plot(truth[x], truth[y], "+", color=COLOURS[1], ms=10, mew=2)
+            panel.set(xscale=axes[column, column].get_xscale(), yscale=axes[row, row].get_xscale())
             panel.set(xlim=axes[column, column].get_xlim(), ylim=axes[row, row].get_xlim())
-        panel.locator_params(nbins=4)
-        panel.ticklabel_format(scilimits=(-2, 4))
+        few_ticks(panel, 4)
+        for axis in panel.xaxis, panel.yaxis:
+            if axis.get_scale() == "linear":
+                panel.ticklabel_format(axis=axis.axis_name, scilimits=(-2, 4))
         panel.tick_params(labelbottom=row == len(names) - 1, labelleft=column == 0)
         panel.xaxis.offsetText.set_visible(row == len(names) - 1)
         panel.yaxis.offsetText.set_visible(column == 0)
@@ -78,6 +85,13 @@ def pairs(
         if column == 0:
             panel.set_ylabel(literal(y) if row else "posterior")
     return axes[0, 0].figure
+
+
+def spans_magnitudes(posterior: "Posterior", name: str) -> bool:
+    """Whether a parameter is better shown on a logarithmic axis."""
+    least, lower, upper = posterior.quantile([0, 0.25, 0.75])[name]
+    discrete = posterior.discrete[posterior.names.index(name)]
+    return bool(least > 0 and upper > _LOGARITHMIC * lower and not discrete)
 
 
 def draw_marginal(ax: "Axes", posterior: "Posterior", name: str, **style: Any) -> None:
@@ -90,7 +104,12 @@ def draw_marginal(ax: "Axes", posterior: "Posterior", name: str, **style: Any) -
         style.update(linestyle="none", marker="o")
         ax.plot(levels, masses, **style)
         ax.vlines(levels, 0, masses, color=style.get("color"))
-        ax.locator_params(axis="x", integer=bool((levels % 1 == 0).all()))
+        if ax.get_xscale() == "linear":
+            ax.locator_params(axis="x", integer=bool((levels % 1 == 0).all()))
+    elif ax.get_xscale() == "log" and values.min() > 0:  # The density of the logarithm.
+        x, density = density_curve(np.log(values), weights, posterior.ess)
+        ax.plot(np.exp(x), density, **style)
+        ax.fill_between(np.exp(x), density, color=style.get("color"), alpha=0.12, linewidth=0)
     else:
         x, density = density_curve(values, weights, posterior.ess)
         ax.plot(x, density, **style)

@@ -27,3 +27,10 @@ def grid(ax: Any, n_rows: int, n_columns: int, panel: tuple[float, float]) -> An
     if np.size(ax) != n_rows * n_columns:
         raise ValueError(f"ax must hold {n_rows} x {n_columns} axes; got {np.size(ax)}.")
     return np.reshape(ax, (n_rows, n_columns))
+
+
+def few_ticks(panel: Any, count: int) -> None:
+    """Limit the ticks on both axes of a small panel."""
+    for axis in panel.xaxis, panel.yaxis:
+        option = "numticks" if axis.get_scale() == "log" else "nbins"
+        panel.locator_params(axis.axis_name, **{option: count})

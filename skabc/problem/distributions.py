@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 # Copied or pickled, Normal(mu, sigma) comes back as StandardNormal, because its __new__ picks
 # the class from arguments that a copy does not pass. Rebuild it without that __new__.
@@ -20,6 +20,8 @@ copyreg.pickle(stats.Normal, lambda normal: (object.__new__, (stats.Normal,), va
 _LOG_SCALE_RATIO = 0.1
 # Closer to zero than this, the density of a vague gamma prior overflows.
 _TINY = 1e-300
+# A prior with more than this share of its draws within rounding of a bound is piled there.
+_PILED = 1e-4
 
 
 class Block(ABC):
@@ -118,6 +120,61 @@ class _Continuous(_Univariate):
         return np.ravel(self.lower), np.ravel(self.upper)
 
 
+class _Turn(_Continuous):
+    """A law on a circle. SciPy wraps its draws to the standard turn, whatever the location."""
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        law = self.distribution
+        standard = law.dist(law.args[0] if law.args else law.kwds[law.dist.shapes])
+        turns = (standard.rvs((size, *self.shape), rng) - standard.support()[0]) / (2 * np.pi)
+        return self.points(self.lower + (self.upper - self.lower) * turns)
+
+
+class _Scored(Block):
+    """A law whose draws often round onto a bound. Its coordinates are normal scores."""
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.standard_normal((size, self.width))
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        # Further out, the distribution function rounds to 1.
+        return np.where(np.abs(points) < 8, stats.norm.logpdf(points), -np.inf).sum(axis=1)
+
+    def _just_inside(self, values: np.ndarray) -> np.ndarray:
+        return values.clip(
+            np.nextafter(self.lower + _TINY, np.inf), np.nextafter(self.upper, -np.inf)
+        )
+
+
+class _Piled(_Scored, _Univariate):
+    def values(self, points: np.ndarray) -> np.ndarray:
+        return self._just_inside(self.quantile(special.ndtr(super().values(points))))
+
+    def points(self, values: np.ndarray) -> np.ndarray:
+        return super().points(special.ndtri(self.distribution.cdf(values)))
+
+
+class _PiledSimplex(_Scored):
+    """A sparse Dirichlet law, by each entry's share of what those before it leave."""
+
+    lower, upper = 0.0, 1.0
+
+    def __init__(self, alpha: np.ndarray) -> None:
+        self.own, self.rest = alpha[:-1], np.cumsum(alpha[:0:-1])[::-1]
+        self.shape, self.width = alpha.shape, len(alpha) - 1
+
+    def points(self, values: np.ndarray) -> np.ndarray:
+        own, rest = values[:, :-1], np.cumsum(values[:, :0:-1], axis=1)[:, ::-1]
+        below = special.ndtri(special.betainc(self.own, self.rest, own / (own + rest)))
+        above = special.ndtri(special.betainc(self.rest, self.own, rest / (own + rest)))
+        return np.where(own < rest, below, -above)
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        shares = special.betaincinv(self.own, self.rest, special.ndtr(points))
+        left = special.betaincinv(self.rest, self.own, special.ndtr(-points)).cumprod(axis=1)
+        return self._just_inside(np.insert(shares, self.width, 1, 1) * np.insert(left, 0, 1, 1))
+
+
 class _Lattice(_Univariate):
     """A distribution on the integers, perhaps shifted."""
 
@@ -148,7 +205,7 @@ class _Table(Block):
     shape, width, discrete = (), 1, True
 
     def __init__(self, distribution: Any) -> None:
-        table = getattr(distribution, "dist", distribution)
+        self.distribution, table = distribution, getattr(distribution, "dist", distribution)
         self.lower, self.upper = distribution.support()
         self.levels = table.xk + (self.lower - table.xk[0])
         self.probabilities = table.pk / table.pk.sum()
@@ -213,6 +270,10 @@ class _Simplex(_Multivariate):
 class _Covariance(_Multivariate):
     """Positive definite matrices: Wishart or inverse Wishart."""
 
+    def __init__(self, distribution: Any) -> None:
+        self.distribution, self.shape = distribution, (distribution.dim, distribution.dim)
+        self.width = distribution.dim * (distribution.dim + 1) // 2
+
     def points(self, values: np.ndarray) -> np.ndarray:
         return values[:, *np.tril_indices(self.shape[0])]
 
@@ -231,6 +292,13 @@ class _Covariance(_Multivariate):
         if inside.any():
             result[inside] = self.distribution.logpdf(self.values(points[inside]).T)
         return result
+
+
+def _continuous(distribution: Any) -> Block:
+    block = _Continuous(distribution)
+    low, high = block.quantile(_PILED), block.quantile(1 - _PILED)
+    piled = np.any(low <= block.lower + _TINY) or np.any(high >= block.upper)
+    return _Piled(distribution) if piled else block
 
 
 def _dither(whole: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -259,15 +327,29 @@ def as_block(distribution: Any) -> Block:
         return _Continuous(distribution.freeze())
     if isinstance(distribution, stats.rv_continuous | stats.rv_discrete | type):
         raise ValueError("is a family of distributions. Give its arguments: stats.norm(0, 1)")
+    if isinstance(family, type(stats.poisson_binom)):
+        # Once it is copied or pickled, SciPy takes it for a vector of Bernoulli variables.
+        law = stats.poisson_binom(*distribution.args, **distribution.kwds)
+        levels = np.arange(int(law.support()[0]), int(law.support()[1]) + 1)
+        return _Table(stats.rv_discrete(values=(levels, law.pmf(levels))))
     if isinstance(family, stats.rv_discrete):
         return _Lattice(distribution)
+    if isinstance(family, type(stats.vonmises)):  # One turn, about its centre.
+        return _Turn(stats.vonmises_line(*distribution.args, **distribution.kwds))
+    if isinstance(family, type(stats.wrapcauchy)):
+        return _Turn(distribution)
     if isinstance(family, stats.rv_continuous):
-        return _Continuous(distribution)
+        return _continuous(distribution)
     if hasattr(distribution, "icdf"):
         # New-style distributions all have both pdf and pmf, but an atom's density is infinite.
         has_atoms = np.isposinf(distribution.pdf(distribution.median())).any()
         whole = np.all(distribution.sample(8, rng=np.random.default_rng(0)) % 1 == 0)
-        return _Lattice(distribution) if has_atoms and whole else _Continuous(distribution)
+        return _Lattice(distribution) if has_atoms and whole else _continuous(distribution)
+    if type(distribution).__name__ == "dirichlet_frozen":
+        # The last entry is one less the others, which rounds at 1e-16.
+        alpha = np.asarray(distribution.alpha, float)
+        if special.betainc(alpha, alpha.sum() - alpha, np.finfo(float).eps).max() > _PILED:
+            return _PiledSimplex(alpha)
     for name, block in _MULTIVARIATE.items():
         if type(distribution).__name__ == f"{name}_frozen":
             return block(distribution)

@@ -4,15 +4,19 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import stats
 
 from skabc.problem.stacks import Stack
-from skabc.utils.samples import lattice_step, on_lattice, robust_scale
+from skabc.utils.autocorrelation import autocorrelations, standardise
+from skabc.utils.samples import is_sorted, lattice_step, on_lattice, robust_scale
 
 # A column is rounded if this share of it repeats an earlier value, and these shares of its values
 # and of its distinct values lie on one lattice, as outliers need not.
 _REPEATED, _ON_LATTICE, _DISTINCT = 0.2, 0.75, 0.6
 # Lengths up to this multiple of the data's are those of a simulator that varies around it.
-_LONGER = 1.15
+LONGER = 1.15
+# An autocorrelation of this many standard errors shows that the order of the rows matters.
+_DEPENDENT = 2.5
 
 
 @dataclass(frozen=True)
@@ -55,16 +59,29 @@ def _step(column: np.ndarray, finest: float) -> float:
 
 @dataclass(frozen=True)
 class Shortening:
-    """A step that cuts a sample much longer than the data to a random ``n_rows`` of its rows.
+    """A step that cuts a sample much longer than the data to ``n_rows``.
 
     Errors that come from the spread of simulations would otherwise be those of the larger sample.
+    A series keeps its first rows, and so its dependence; other samples, which may be sorted, keep
+    rows at random.
     """
 
     n_rows: int
+    is_series: bool
+
+    @classmethod
+    def fit(cls, observed: np.ndarray) -> Self:
+        """Rows are a series if neighbours are alike in level or size, and are not just sorted."""
+        n = len(observed)
+        levels = standardise(stats.rankdata(observed.reshape(n, -1).T, axis=1))
+        alike = autocorrelations(np.vstack([levels, standardise(abs(levels))]), 1)
+        return cls(n, bool(abs(alike).max() * np.sqrt(n) > _DEPENDENT) and not is_sorted(observed))
 
     def __call__(self, rows: np.ndarray, datasets: np.ndarray) -> list[Stack]:
         m = datasets.shape[1]
-        if m <= _LONGER * self.n_rows:
+        if m <= LONGER * self.n_rows:
             return [(rows, datasets)]
+        if self.is_series:
+            return [(rows, datasets[:, : self.n_rows])]
         chosen = np.sort(np.random.default_rng(m).choice(m, self.n_rows, replace=False))
         return [(rows, datasets.take(chosen, axis=1))]

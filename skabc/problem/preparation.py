@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from skabc.problem.covariates import JointRows
+from skabc.problem.layout import is_table
 from skabc.problem.matching import Rounding, Shortening
 from skabc.problem.problem import Problem
 from skabc.problem.transformation import fit_transformer
@@ -27,13 +28,18 @@ def prepare(
     An ``unordered`` comparison is of rows in any order, so each must carry its covariates. With
     ``shorten``, longer simulations are cut to the length of the data.
     """
+    if not is_table(problem.layout) and (unordered or transformer is not None):
+        raise ValueError(
+            "The parts of the data differ in shape, so they are no table of rows for a distance "
+            "between samples or a transformer. Use SummaryABC with a function of the parts."
+        )
     if unordered and (rounding := Rounding.fit(problem.observed, finest_rounding)):
         problem = problem.then(rounding)
     if transformer is not None:
-        transformer, steps = fit_transformer(transformer, problem.compared, rng)
+        transformer, steps = fit_transformer(transformer, problem.compared, rng, problem.names)
         problem = problem.then(*steps)
     if unordered and problem.covariates is not None:
         problem = problem.then(JointRows.fit(problem.compared, problem.covariates))
     if unordered and shorten:
-        problem = problem.then(Shortening(len(problem.compared)))
+        problem = problem.then(Shortening.fit(problem.compared))
     return problem, transformer

@@ -89,7 +89,7 @@ class Prior:
                 f"The parameter name {name!r} clashes with the simulator's own argument "
                 f"{name!r}. Rename the parameter."
             )
-        if isinstance(distribution, Real | np.ndarray):
+        if is_fixed(distribution):
             if np.isnan(np.asarray(distribution, float)).any():
                 raise ValueError(f"The parameter {name!r} is fixed at NaN. Give it a value.")
             self.fixed[name] = distribution
@@ -137,7 +137,11 @@ class Prior:
     def sample(self, size: int, random_state: Any = None) -> pd.DataFrame:
         """Draw from the prior: a row a draw, a column for each of `names`."""
         points, _ = self.draw_inside(check_count(size, "size"), check_rng(random_state))
-        return pd.DataFrame(self.values(points), columns=self.names)
+        return self.frame(points)
+
+    def frame(self, points: np.ndarray) -> pd.DataFrame:
+        """The `values` at points, which may be none, by name."""
+        return pd.DataFrame(self.values(points) if len(points) else None, None, self.names, float)
 
     @np.errstate(all="ignore")
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -178,7 +182,7 @@ class Prior:
         """Log density of values, given as by `parameters`; minus infinity off the constraint."""
         total: Any = 0.0
         for name, (block, _) in self._blocks.items():
-            law, values = self.distributions[name], parameters[name]
+            law, values = getattr(block, "distribution", self.distributions[name]), parameters[name]
             draws_last = type(law).__name__.startswith(("dirichlet", "wishart", "invwishart"))
             density = law.logpmf if block.discrete else law.logpdf
             terms = density(values.T if draws_last else values)
@@ -234,6 +238,11 @@ class Prior:
         parts = np.split(values, np.cumsum([math.prod(b.shape) for b in blocks])[:-1], axis=1)
         columns = [b.points(v.reshape(-1, *b.shape)) for b, v in zip(blocks, parts, strict=True)]
         return np.hstack(columns, dtype=float)
+
+
+def is_fixed(entry: Any) -> bool:
+    """Whether an entry of a prior is a value, and not a distribution."""
+    return isinstance(entry, Real | np.ndarray)
 
 
 def _pairs(lower: Any, upper: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from skabc.problem.covariates import check_aligned, check_covariates
+from skabc.problem.layout import Layout, Parts, find_layout
 from skabc.problem.prior import Prior
 from skabc.problem.stacks import Step
 from skabc.utils.functions import takes
-from skabc.utils.validation import check_data, column_names
+from skabc.utils.validation import check_data, check_number, check_option, column_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +30,21 @@ class Problem:
     index: pd.Index | None = None  # of their rows
     allow_missing: bool = False  # whether NaN means "missing", in simulations too
     steps: tuple[Step, ...] = ()  # which the observed and every simulated data set pass
+    layout: Layout | None = None  # of data that came as no table of rows
+    on_error: str = "raise"  # or "reject": what an exception or a slow call of the simulator means
+    timeout: float | None = None  # seconds for one call
 
     @classmethod
     def from_data(
-        cls, simulator: Any, prior: Any, X: Any, y: Any, groups: Any, allow_missing: bool
+        cls,
+        simulator: Any,
+        prior: Any,
+        X: Any,
+        y: Any,
+        groups: Any,
+        allow_missing: bool,
+        on_error: str = "raise",
+        timeout: float | None = None,
     ) -> Self:
         """Check a model, and data that were given as to ``fit``."""
         prior, regression = as_prior(simulator, prior), X is not None and y is not None
@@ -43,7 +55,15 @@ class Problem:
                 "Both X and y were given, but the model is of one sample and takes no covariates. "
                 "Pass that sample alone, fit(y); a regression needs a simulator with an argument X."
             )
+        check_option(on_error, "on_error", ("raise", "reject"))
+        if timeout is not None and not 0 < check_number(timeout, "timeout", 0) < np.inf:
+            raise ValueError(f"timeout must be a positive number of seconds; got {timeout!r}.")
         data = X if y is None else y
+        names, layout = column_names(data), find_layout(data)
+        if layout:
+            data = layout.pack(data)
+            if isinstance(layout, Parts) and layout.are_columns:
+                names = list(map(str, layout.shapes))
         observed, covariates = check_data(data, allow_missing=allow_missing), None
         if regression:
             check_aligned(X, y)
@@ -57,8 +77,8 @@ class Problem:
         if groups is not None:
             groups = _check_groups(groups, len(observed), prior)
         index = data.index if isinstance(data, pd.Series | pd.DataFrame) else None
-        names = column_names(data)
-        return cls(simulator, prior, observed, covariates, groups, names, index, allow_missing)
+        problem = cls(simulator, prior, observed, covariates, groups, names, index, allow_missing)
+        return replace(problem, layout=layout, on_error=on_error, timeout=timeout)
 
     @functools.cached_property
     @np.errstate(all="ignore")
@@ -88,8 +108,13 @@ class Problem:
         """The problem without its steps, whose simulations are like the data as given."""
         return replace(self, steps=())
 
+    def as_given(self, dataset: np.ndarray) -> Any:
+        """A simulated data set in the form that the data came in."""
+        return self.layout.unpack(dataset) if self.layout else dataset
+
     def arguments(self, dataset: np.ndarray) -> dict[str, Any]:
         """What ``fit`` takes for a simulated data set."""
+        dataset = self.as_given(dataset)
         data = {"X": dataset} if self.covariates is None else {"X": self.covariates, "y": dataset}
         return data if self.groups is None else data | {"groups": self.groups}
 

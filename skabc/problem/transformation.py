@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn import decomposition, preprocessing
 from sklearn.pipeline import Pipeline
@@ -27,8 +28,9 @@ _ROW_BY_ROW = (
 )
 
 
+@np.errstate(all="ignore")
 def fit_transformer(
-    transformer: Any, observed: np.ndarray, rng: np.random.Generator
+    transformer: Any, observed: np.ndarray, rng: np.random.Generator, names: list[str] | None = None
 ) -> tuple[Any, list[Step]]:
     """A copy of the transformer, fitted to the observed data as ``(n, k)``, and its steps."""
     if isinstance(transformer, type):
@@ -38,13 +40,14 @@ def fit_transformer(
             f"transformer must have fit and transform methods; got {transformer!r}. Wrap a "
             "function in sklearn.preprocessing.FunctionTransformer, and a list in a Pipeline."
         )
-    fitted = seeded(transformer, rng)
+    fitted, table = seeded(transformer, rng), observed.reshape(len(observed), -1)
     try:
-        with np.errstate(all="ignore"):
-            fitted.fit(observed.reshape(len(observed), -1).copy())
+        fitted.fit(table.copy())
     except Exception as error:
         error.add_note("Raised by the transformer on the observed data, a NumPy array (n, k).")
-        raise
+        if names is None:
+            raise
+        fitted.fit(pd.DataFrame(table, columns=names, copy=True))  # It may select them by name.
     return fitted, _steps(fitted)
 
 
@@ -78,6 +81,8 @@ class _Transform:
         return type(self.transformer) in _ROW_BY_ROW
 
     def _transform(self, table: np.ndarray) -> np.ndarray:
+        if hasattr(self.transformer, "feature_names_in_"):
+            table = pd.DataFrame(table, columns=self.transformer.feature_names_in_)
         try:
             output = self.transformer.transform(table)
         except Exception as error:

@@ -25,6 +25,7 @@ from skabc.simulation.workers import Workers
 
 # A later call may change the first three. The others are judged by what they do.
 _NOT_COMPARED = {"n_simulations", "tolerance", "n_particles", "simulator", "prior"}
+_NOT_COMPARED |= {"on_error", "timeout"}
 # Simulations that are repeated to test the simulator, and the fewest calls that they take.
 _N_REPEATED, _N_CALLS = 64, 8
 # Requests that test the prior, or the statistic of a stage.
@@ -177,7 +178,10 @@ class Checkpoint:
             tasks.append((schedule.task(start, stop, partial=True), sums))
 
         def repeats(case: tuple) -> bool:
-            return agree(case[1], work(case[0]).sums)
+            then, now = case[1], work(case[0]).sums
+            if work.simulator.timeout and then.shape == now.shape:  # Either may have been too slow.
+                then, now = then * (now != 0), now * (then != 0)
+            return agree(then, now)
 
         with batch_conditions():
             started = time.perf_counter()

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from skabc.problem.prior import Prior
+from skabc.problem import Problem
 from skabc.simulation import Workers
 from skabc.simulation.simulator import Parameters, each_row
+from skabc.simulation.timeout import call_within
 from skabc.utils.functions import is_vectorized
 
 # Numbers in a batch: a likelihood has more temporary arrays to fit in the cache than a simulator.
@@ -20,25 +21,34 @@ _BATCH_NUMBERS = 8192
 class LogLikelihood:
     """``model.log_likelihood`` or ``model`` itself, as a map from points ``(n, d)`` to ``(n, 1)``.
 
-    ``n_failed`` counts the values that were NaN or plus infinity, which reject their points.
+    ``failed`` holds the points that were rejected for NaN, plus infinity or an exception.
     """
 
     def __init__(
         self,
         model: Any,
-        observed: np.ndarray,
-        prior: Prior,
+        problem: Problem,
         n_jobs: int | None,
         report: Callable[[int], Any],
     ) -> None:
-        function = getattr(model, "log_likelihood", model)
+        function, prior = getattr(model, "log_likelihood", model), problem.prior
         _check_arguments(function, list(prior.distributions))
         # A model's mark covers its own methods, but not a function attached to it.
         batched = is_vectorized(function) or is_vectorized(getattr(function, "__self__", None))
-        call = _call_batches if batched else _call_rows
-        self._work = functools.partial(_timed, functools.partial(call, function, observed))
+        if problem.timeout:
+            function = functools.partial(call_within, problem.timeout, function)
+        once = functools.partial(_call, function, problem.as_given(problem.compared))
+        if problem.on_error == "reject":
+            once = functools.partial(_or_nan, once)
+        step = max(_BATCH_NUMBERS // problem.compared.size, 1)
+        work = (
+            functools.partial(_call_batches, once, step)
+            if batched
+            else functools.partial(_call_rows, once)
+        )
+        self._work = functools.partial(_timed, work)
         self._prior, self._workers, self._report = prior, Workers(n_jobs), report
-        self.n_failed, self._seconds_each, self._seconds = 0, 0.0, 0.0
+        self.failed, self._seconds_each, self._seconds = [np.empty((0, prior.dim))], 0.0, 0.0
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         if self._workers.worthwhile(len(points) * self._seconds_each, self._seconds):
@@ -49,7 +59,7 @@ class LogLikelihood:
         _, parts, seconds = zip(*sorted(results), strict=True)
         values = np.concatenate(parts)
         self._seconds, self._seconds_each = self._seconds + sum(seconds), sum(seconds) / len(points)
-        self.n_failed += int(np.sum(~(values < np.inf)))
+        self.failed.append(points[~(values < np.inf)])
         self._report(len(points))
         return values[:, None]
 
@@ -78,21 +88,29 @@ def _check_arguments(function: Any, names: list[str]) -> None:
         ) from None
 
 
-def _call_rows(function: Callable[..., Any], y: np.ndarray, parameters: Parameters) -> np.ndarray:
-    return np.concatenate([_call(function, y, row, ()) for row in each_row(parameters)])
+def _call_rows(call: Callable[..., np.ndarray], parameters: Parameters) -> np.ndarray:
+    return np.concatenate([call(row, ()) for row in each_row(parameters)])
 
 
-def _call_batches(
-    function: Callable[..., Any], y: np.ndarray, parameters: Parameters
-) -> np.ndarray:
-    size, step = len(next(iter(parameters.values()))), max(_BATCH_NUMBERS // y.size, 1)
-    results = []
+def _call_batches(call: Callable[..., np.ndarray], step: int, parameters: Parameters) -> np.ndarray:
+    size, results = len(next(iter(parameters.values()))), []
     for start in range(0, size, step):
-        batch = {
-            name: values[start : start + step, None].copy() for name, values in parameters.items()
-        }
-        results.append(_call(function, y, batch, (min(step, size - start),)))
+        batch = {name: values[start : start + step, None] for name, values in parameters.items()}
+        results.append(call(batch, (min(step, size - start),)))
     return np.concatenate(results)
+
+
+def _or_nan(
+    call: Callable[..., np.ndarray], arguments: Parameters, shape: tuple[int, ...]
+) -> np.ndarray:
+    """NaN where a call raises. The rows of a batch that does are tried alone."""
+    try:
+        return call(arguments, shape)
+    except Exception:
+        if shape in ((), (1,)):
+            return np.full(1, np.nan)
+    singles = ({k: v[[row]] for k, v in arguments.items()} for row in range(shape[0]))
+    return np.concatenate([_or_nan(call, one, (1,)) for one in singles])
 
 
 @np.errstate(all="ignore")  # Overflow in a corner of the prior is counted, as a failure.
@@ -100,15 +118,17 @@ def _call(
     function: Callable[..., Any], y: np.ndarray, arguments: dict[str, Any], shape: tuple[int, ...]
 ) -> np.ndarray:
     try:
-        output = function(y, **arguments)
+        output = function(
+            y, **({k: v.copy() for k, v in arguments.items()} if shape else arguments)
+        )
     except Exception as error:
         where = ", ".join(
             f"{name}={value.min():g} to {value.max():g}" if shape else f"{name}={value}"
             for name, value in arguments.items()
         )
         error.add_note(
-            f"Raised by the log-likelihood at {where}. To reject such a draw, return -inf in "
-            "place of raising, or keep the prior away from it."
+            f"Raised by the log-likelihood at {where}. To reject such a draw, return -inf or "
+            "pass on_error='reject'; or keep the prior away from it."
         )
         raise
     values = np.asarray(output)

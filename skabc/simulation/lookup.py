@@ -94,7 +94,8 @@ class Lookup(Simulation):
             for rows, values in self._read(self._rows, statistic):
                 outputs[rows] = values
             outputs = outputs.reshape(len(outputs), -1)
-            self.n_failed = int(np.isnan(outputs[:, 0]).sum())
+            self._failed = [self._points[np.isnan(outputs[:, 0])]]
+            self.n_failed = len(self._failed[0])
             if self.n_failed == len(outputs):
                 raise ValueError("Every data set of the table is empty, or holds NaN or infinity.")
             return Round(self._points, outputs, None, len(outputs), self._log_weights)

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from skabc.problem import Problem
+from skabc.problem.layout import Layout
 from skabc.problem.prior import Draw
 from skabc.problem.stacks import Stack
 from skabc.samplers.base import Propose, Round, Source
@@ -28,6 +29,8 @@ from skabc.utils.validation import check_option
 _MAX_FAILURES = 1000
 # Simulations that `successes` may try for each data set that is wanted.
 _TRIES = 200
+# Failures that are listed: all those of a default fit by ABC.
+_MAX_LISTED = 500_000
 
 
 class Simulation:
@@ -60,6 +63,7 @@ class Simulation:
         self.problem, self.prior, self.budget = problem, problem.prior, budget
         self.plan = checkpoint.plan if checkpoint else Plan(budget)
         self.n_spent = self.n_failed = 0
+        self._failed = [np.empty((0, self.prior.dim))]
         self._rng, self._verbose, self._checkpoint = rng, verbose, checkpoint
         self._workers, self._watch = Workers(n_jobs), Watch(strict=checkpoint is not None)
         self._pace, self._context = Pace(), ExitStack()
@@ -100,6 +104,12 @@ class Simulation:
     def planned(self) -> int:
         """Simulations left in the budget of the `plan`."""
         return max(self.plan.budget - self.n_spent, 0)
+
+    @property
+    def failed(self) -> np.ndarray:
+        """The points whose simulations failed, sorted, so that the workers' order does not show."""
+        points = np.concatenate(self._failed)
+        return points[np.lexsort(points.T[::-1])]
 
     @property
     def pilot(self) -> "Pilot":
@@ -243,6 +253,8 @@ class Simulation:
                 continue
             if outcome.partial and outcome.seconds:  # Otherwise it is stored already.
                 self._record(finished)
+            if finished.n_failed and self.n_failed < _MAX_LISTED:
+                self._failed.append(_failed_points(request, finished))
             self.n_failed += finished.n_failed
             yield from finished.stacks
         if self.n_failed == self.n_spent >= min(_MAX_FAILURES, self.budget):
@@ -250,6 +262,8 @@ class Simulation:
                 f"All {self.n_spent:,} simulations failed: each was empty, or gave NaN or "
                 "infinity in the data set or in its distance. Check the simulator at a draw from "
                 "the prior, and narrow the prior to where it works."
+                + " on_error='raise' would show an exception."
+                * (self.problem.on_error == "reject")
             )
 
     def _spend(self, size: int) -> None:
@@ -277,6 +291,13 @@ class Simulation:
                 yield from workers.map(work, schedule.tasks(pace, workers.count))
             else:
                 yield work(schedule.next_task(pace, 1))
+
+
+def _failed_points(request: Request, outcome: Outcome) -> np.ndarray:
+    """A point for each simulation that gave nothing; of pooled ones, if all of them did."""
+    rows = np.arange(outcome.start, outcome.stop)
+    found = np.concatenate([rows[:0], *(kept for kept, _ in outcome.stacks)])
+    return request.points[rows[~np.isin(rows - rows % request.n_pooled, found)] // request.n_each]
 
 
 def _fill(request: Request, stacks: Iterator[Stack], shape: tuple[int, ...]) -> np.ndarray:
@@ -328,6 +349,11 @@ class Pilot:
     def covariates(self) -> np.ndarray | None:
         """The X of a regression."""
         return self.simulation.problem.covariates
+
+    @property
+    def layout(self) -> Layout | None:
+        """The form of the data, unless a step has changed them."""
+        return None if self.simulation.problem.steps else self.simulation.problem.layout
 
     def __call__(self, size: int) -> list[np.ndarray]:
         """Up to ``size`` data sets, for at most a tenth of the budget that is left."""

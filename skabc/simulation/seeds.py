@@ -1,6 +1,7 @@
 """A generator for each call of the simulator, and a check that the simulator draws from it."""
 
 import functools
+import pickle
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -90,6 +91,5 @@ class Watch:
             )
 
 
-def _global_state() -> tuple[bytes, int]:
-    state: Any = np.random.get_state()  # noqa: NPY002
-    return state[1].tobytes(), state[2]
+def _global_state() -> bytes:
+    return pickle.dumps(np.random.get_state(legacy=False))  # noqa: NPY002

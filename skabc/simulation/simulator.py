@@ -1,6 +1,7 @@
 """The calling convention for users' simulators: one batch in, checked data sets out."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from skabc.problem import Problem
+from skabc.problem.naming import by_name, row_labels
 from skabc.problem.stacks import Stack, stack_by_length
+from skabc.simulation.timeout import call_within
 from skabc.utils.functions import is_vectorized, takes
-from skabc.utils.validation import check_signature, column_names
+from skabc.utils.validation import as_floats, check_signature, column_names
 
 Parameters = dict[str, np.ndarray]
 
@@ -36,6 +39,9 @@ class Simulator:
         self.function, self.vectorized = problem.simulator, is_vectorized(problem.simulator)
         self.shape, self.names = problem.observed.shape, problem.names
         self.steps, self.allow_missing = problem.steps, problem.allow_missing
+        self._layout, self._labels = problem.layout, row_labels(problem.index)
+        self._size = getattr(problem.layout, "size", self.shape[0])
+        self._rejects, self.timeout = problem.on_error == "reject", problem.timeout
         self._given = {} if problem.covariates is None else {"X": problem.covariates}
         if problem.groups is not None and takes(self.function, "groups"):
             self._given["groups"] = problem.groups
@@ -56,15 +62,19 @@ class Simulator:
         # Copies, since the simulator may fill the same buffer again.
         usual, others = np.empty((len(rows), *self.shape)), {}
         function, shape, regression = self.function, self.shape, bool(self._given)
+        if self.timeout:
+            function = functools.partial(call_within, self.timeout, function)
         for index, (arguments, rng) in enumerate(zip(each_row(parameters), rngs, strict=False)):
             try:
                 given = arguments | self.given if regression else arguments
-                data = function(**given, size=shape[0], rng=rng)
+                data = function(**given, size=self._size, rng=rng)
             except Exception as error:
-                self._blame(error, arguments)
-                raise
+                if not self._rejects:
+                    self._blame(error, arguments)
+                    raise
+                data = np.nan
             if type(data) is not np.ndarray or data.shape != shape or data.dtype.kind not in "fi":
-                data = self.reshape(as_floats(self._in_order(data)))
+                data = self.reshape(self._as_array(data))
                 if data.shape != shape:
                     others[index] = data.copy()
                     continue
@@ -79,11 +89,22 @@ class Simulator:
         """The problem with data of the columns that the simulator returns, found by calling it."""
         for point in points[:_MAX_FAILURES, None]:
             parameters = problem.prior.parameters(point)
-            if self.vectorized:
-                output = as_floats(self._call_batch(parameters, slice(0, 1), rng))[0]
-            else:
-                arguments = next(each_row(parameters)) | self.given
-                output = self.function(**arguments, size=self.shape[0], rng=rng)
+            arguments = next(each_row(parameters))
+            try:
+                if self.vectorized:
+                    output = _first(self._call_batch(parameters, slice(0, 1), rng))
+                else:
+                    given = arguments | self.given | {"size": self._size, "rng": rng}
+                    output = call_within(self.timeout, self.function, **given)
+            except Exception as error:
+                if self._rejects:
+                    continue
+                self._blame(error, arguments)
+                raise
+            if isinstance(output, Mapping) or (
+                isinstance(output, pd.Series) and row_labels(output.index)
+            ):
+                output = pd.DataFrame({key: np.ravel(value) for key, value in output.items()})
             if np.isfinite(data := as_floats(output)).any():
                 one_row = self.shape[0] == 1 and data.ndim == 1 and np.ndim(output) == 1
                 columns = data.shape if one_row else data.shape[1:]
@@ -91,24 +112,22 @@ class Simulator:
                 return replace(problem, observed=observed, names=column_names(output))
         return problem
 
-    def _in_order(self, output: Any) -> Any:
-        """A DataFrame with the data's column names, in the data's order."""
-        if isinstance(output, pd.DataFrame) and self.names:
-            found = list(map(str, output.columns))
-            if found != self.names and sorted(found) == sorted(set(self.names)):
-                return output.iloc[:, list(map(found.index, self.names))]
-        return output
+    def _as_array(self, output: Any, batch: int | None = None) -> np.ndarray:
+        """The output as floats, in the order of the data."""
+        if self._layout and hasattr(output, "__len__") and len(output):  # Else it failed.
+            return self._layout.pack(output, batch)
+        return as_floats(by_name(output, self.names, self._labels))
 
     def _blame(self, error: Exception, arguments: dict[str, Any]) -> None:
         where = ", ".join(f"{name}={value}" for name, value in arguments.items())
         error.add_note(
-            f"Raised by the simulator at {where}. To reject such a draw, return NaN in place of "
-            "raising, or keep the prior away from it."
+            f"Raised by the simulator at {where}. To reject such a draw, return NaN or pass "
+            "on_error='reject'; or keep the prior away from it."
         )
         if self.vectorized:
             error.add_note(
                 "Being vectorized, it gets each parameter as an array (batch, 1) plus the "
-                f"parameter's own shape, and size=(batch, {self.shape[0]})."
+                f"parameter's own shape, and size=(batch, {self._size})."
             )
         if "X" in self._given:
             error.add_note(
@@ -137,9 +156,15 @@ class Simulator:
         try:
             output = self._call_batch(parameters, slice(0, batch), rng)
         except Exception as error:
-            self._blame(error, self._find_culprit(parameters, rng))
-            raise
-        data, expected = as_floats(output), (batch, *self.shape)
+            if not self._rejects:
+                self._blame(error, self._find_culprit(parameters, rng))
+                raise
+            # Alone, each row shows whether it was at fault.
+            data = np.full((batch, *self.shape), np.nan)
+            for row, own in enumerate(rng.spawn(batch) if batch > 1 else ()):
+                data[row] = self._call_once({k: v[[row]] for k, v in parameters.items()}, 1, own)[0]
+            return data
+        data, expected = self._as_array(output, batch), (batch, *self.shape)
         if data.shape not in (expected, (*expected, 1)):
             raise ValueError(
                 f"The vectorized simulator returned shape {data.shape}; expected {expected}, "
@@ -150,8 +175,10 @@ class Simulator:
 
     def _call_batch(self, parameters: Parameters, rows: slice, rng: np.random.Generator) -> Any:
         arguments = {name: values[rows, None].copy() for name, values in parameters.items()}
-        size = rows.stop - rows.start, self.shape[0]
-        return self.function(**arguments, **self.given, size=size, rng=rng)
+        size = rows.stop - rows.start, self._size
+        return call_within(
+            self.timeout, self.function, **arguments, **self.given, size=size, rng=rng
+        )
 
     def _find_culprit(self, parameters: Parameters, rng: np.random.Generator) -> dict[str, Any]:
         """The first row of a failed batch that also raises alone, or else the batch's ranges."""
@@ -163,23 +190,13 @@ class Simulator:
         return {name: f"{v.min():g} to {v.max():g}" for name, v in parameters.items()}
 
 
+def _first(batch: Any) -> Any:
+    if isinstance(batch, Mapping):
+        return {key: values[0] for key, values in batch.items()}
+    return as_floats(batch)[0]
+
+
 def each_row(parameters: Parameters) -> Iterator[dict[str, Any]]:
     """Each row as Python numbers, with arrays for vector parameters."""
     columns = [v.tolist() if v.ndim == 1 else map(np.array, v) for v in parameters.values()]
     return (dict(zip(parameters, row, strict=True)) for row in zip(*columns, strict=True))
-
-
-def as_floats(output: Any) -> np.ndarray:
-    """What a simulator returned, as an array of floats."""
-    try:
-        data = np.asarray(output)
-        if output is None or data.dtype.kind not in "fiubO":
-            raise TypeError("None" if output is None else f"an array of {data.dtype}")
-        if isinstance(output, np.ma.MaskedArray):
-            return np.ma.filled(output.astype(float), np.nan)
-        return data.astype(float, copy=False)
-    except (TypeError, ValueError) as error:
-        raise TypeError(
-            f"The simulator must return an array of real numbers; got {type(output).__name__} "
-            f"({error})."
-        ) from None

@@ -12,10 +12,10 @@ import pandas as pd
 
 from skabc.problem import Prior, Problem, as_prior
 from skabc.simulation.run import Simulation
-from skabc.simulation.simulator import Simulator, as_floats
+from skabc.simulation.simulator import Simulator
 from skabc.simulation.storage import Storage
 from skabc.simulation.tasks import by_row
-from skabc.utils.validation import check_count, check_rng
+from skabc.utils.validation import as_floats, as_pandas, check_count, check_rng
 
 _VERSION = 1
 
@@ -55,10 +55,10 @@ class Simulations:
     """
 
     def __init__(self, parameters: Any, data: Any, *, proposal: Any = None) -> None:
-        self.parameters = _as_frame(parameters)
+        self.parameters = _as_frame(as_pandas(parameters))
         self.names: list[str] | None
         self.data: Any
-        self.names, self.data = (None, None) if data is None else _as_data(data)
+        self.names, self.data = (None, None) if data is None else _as_data(as_pandas(data))
         self.statistics: Any = None
         self.given: dict[str, np.ndarray] = {}  # the X and groups of `simulate`
         if isinstance(proposal, Mapping | Prior):
@@ -72,6 +72,12 @@ class Simulations:
 
     def __len__(self) -> int:
         return len(self.parameters)
+
+    @property
+    def failed_(self) -> pd.DataFrame:
+        """The rows of `parameters` whose simulation gave no number."""
+        entries = self.statistics if self.data is None else self.data
+        return self.parameters[[not np.isfinite(entry).any() for entry in entries]]
 
     def __repr__(self) -> str:
         return f"<Simulations: {len(self):,} of {', '.join(self.parameters.columns)}>"
@@ -171,6 +177,8 @@ def simulate(
     size: int | None = None,
     X: Any = None,
     groups: Any = None,
+    on_error: str = "raise",
+    timeout: float | None = None,
     n_jobs: int | None = None,
     random_state: Any = None,
     verbose: bool | str = "auto",
@@ -179,7 +187,7 @@ def simulate(
 
     Parameters
     ----------
-    simulator, prior, n_jobs, random_state, verbose
+    simulator, prior, on_error, timeout, n_jobs, random_state, verbose
         As for `DistanceABC`.
     n_simulations : int, default=10_000
     size : int
@@ -197,7 +205,7 @@ def simulate(
     if size is None:
         size = next((len(given) for given in (X, groups) if given is not None), None)
     rows = np.zeros(check_count(size, "size, the number of rows in a data set,"))
-    problem = Problem.from_data(simulator, prior, X, rows, groups, allow_missing=True)
+    problem = Problem.from_data(simulator, prior, X, rows, groups, True, on_error, timeout)
     points = problem.prior.draw_inside(budget, rng)[0]
     problem = Simulator(problem).with_own_columns(problem, points, rng)
     with Simulation(problem, rng, budget, n_jobs, verbose) as simulation:
@@ -231,6 +239,7 @@ def _as_data(data: Any) -> tuple[list[str] | None, Any]:
         return list(map(str, data.columns)), data.to_numpy(float, na_value=np.nan)
     if hasattr(data, "shape") and np.asarray(data).dtype != object:
         return None, as_floats(data)
+    data = list(map(as_pandas, data))
     frames = [entry for entry in data if isinstance(entry, pd.DataFrame)]
     if frames:
         data = [x[frames[0].columns] if isinstance(x, pd.DataFrame) else x for x in data]

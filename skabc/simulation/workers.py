@@ -50,6 +50,11 @@ class Workers:
         if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
             raise ValueError(f"n_jobs must be None, -1 or a number of workers; got {n_jobs!r}.")
         self._n_jobs, self._pickled, self._key = n_jobs, b"", ""
+        if not (backend := get_active_backend()[0]).supports_return_generator and self.count > 1:
+            raise ValueError(
+                f"joblib's {type(backend).__name__} cannot hand results back as they come. Use its "
+                "default backend, 'loky', which also runs processes; 'threading'; or 'dask'."
+            )
 
     @property
     def count(self) -> int:

@@ -7,7 +7,6 @@ Gallant and Tauchen (1996), Econometric Theory 12, 657-681.
 """
 
 import inspect
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ import numpy as np
 
 from skabc.summaries.base import Summary
 from skabc.summaries.function import bind_covariates
+from skabc.utils.threads import caught_warnings
 
 
 @dataclass(repr=False, eq=False)
@@ -41,7 +41,7 @@ class _Auxiliary(Summary):
                 f"model returned {type(model).__name__}, which has no fit method. Return the "
                 "statsmodels model itself, without fitting it."
             )
-        self.params_ = self._estimate(model)
+        self.params_, self.n_outcomes_ = self._estimate(model), getattr(model, "J", None)
         names = getattr(model, "param_names", None) or getattr(model, "exog_names", None) or []
         if len(names) != len(self.params_):
             names = [f"auxiliary[{j}]" for j in range(len(self.params_))]
@@ -50,17 +50,19 @@ class _Auxiliary(Summary):
 
     def _estimate(self, model: Any) -> np.ndarray:
         quiet = {"disp": False} if "disp" in inspect.signature(model.fit).parameters else {}
-        return np.ravel(model.fit(**quiet | (self.fit_options or {})).params).astype(float)
+        # A multinomial model has a column for each outcome, and its score takes them in turn.
+        return np.ravel(model.fit(**quiet | (self.fit_options or {})).params, "F").astype(float)
 
     def compute(self, datasets: np.ndarray) -> np.ndarray:
         values = np.full((len(datasets), len(self.names_)), np.nan)
         # Data from a corner of the prior often trouble the auxiliary model.
-        with warnings.catch_warnings(record=True):
-            warnings.simplefilter("ignore")
+        with caught_warnings():
             for row, data in enumerate(datasets.copy()):
                 try:
-                    values[row] = self._statistics(self.build_(data))
-                except np.linalg.LinAlgError:
+                    # With a category absent, a multinomial score would broadcast over the rest.
+                    if getattr(model := self.build_(data), "J", None) == self.n_outcomes_:
+                        values[row] = self._statistics(model)
+                except ValueError:  # Such as a singular matrix, or counts that are all zero.
                     continue
         return values
 
@@ -69,7 +71,7 @@ class AuxiliaryEstimates(_Auxiliary):
     """The estimates of an auxiliary model, which is fitted to every simulated data set.
 
     A fit takes a millisecond or far more, so lower the estimator's ``n_simulations``, or use
-    `AuxiliaryScore`. A fit that meets a singular matrix counts as a failed simulation.
+    `AuxiliaryScore`. A data set that statsmodels cannot fit counts as a failed simulation.
 
     Parameters
     ----------
@@ -111,13 +113,20 @@ class AuxiliaryScore(_Auxiliary):
         return self
 
     def _statistics(self, model: Any) -> np.ndarray:
-        return np.ravel(model.score(self.params_)) / len(model.endog)
+        return np.ravel(_untransformed(model).score(self.params_)) / len(model.endog)
 
     def terms(self, data: np.ndarray) -> np.ndarray | None:
-        model = self.build_(data.copy())
+        model = _untransformed(self.build_(data.copy()))
         try:
             scores = np.reshape(model.score_obs(self.params_), (-1, len(self.params_)))
         except (AttributeError, NotImplementedError):
             return None
         # A model that conditions on the first values has no terms for them.
         return np.pad(scores * len(data) / len(model.endog), ((len(data) - len(scores), 0), (0, 0)))
+
+
+def _untransformed(model: Any) -> Any:
+    """Until it is fitted, statsmodels' negative binomial takes the logarithm of its dispersion."""
+    if hasattr(model, "_transparams"):
+        model._transparams = False
+    return model

@@ -49,6 +49,7 @@ class FunctionSummary(Summary):
 
     def fit(self, observed: np.ndarray, pilot: Any = None) -> Self:
         self.function_ = bind_covariates(self.function, pilot)
+        self.layout_ = getattr(pilot, "layout", None)
         batched = is_vectorized(self.function)
         output = self._call(observed[None].copy() if batched else observed.copy(), "the observed")
         name = function_name(self.function, "summary")
@@ -72,11 +73,17 @@ class FunctionSummary(Summary):
         return values
 
     def _call(self, data: np.ndarray, which: str = "simulated") -> Any:
+        given = self.layout_.unpack(data, is_vectorized(self.function)) if self.layout_ else data
         try:
-            return self.function_(data)
+            return self.function_(given)
         except Exception as error:
+            form = (
+                f"NumPy array of shape {given.shape}"
+                if isinstance(given, np.ndarray)
+                else type(given).__name__
+            )
             error.add_note(
-                f"Raised by the summary on {which} data, a NumPy array of shape {data.shape}. "
+                f"Raised by the summary on {which} data, a {form}. "
                 "To reject a simulation, return NaN in place of raising."
             )
             raise

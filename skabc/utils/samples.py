@@ -36,3 +36,9 @@ def on_lattice(sample: np.ndarray, observed: np.ndarray, step: float) -> np.ndar
     """Which values lie a whole number of steps from a middle observation."""
     steps = (sample - np.quantile(observed, 0.5, method="lower")) / step
     return np.abs(steps - np.rint(steps)) < 1e-3
+
+
+def is_sorted(sample: np.ndarray) -> bool:
+    """Whether some column only rises, or only falls."""
+    steps = np.diff(sample.reshape(len(sample), -1), axis=0)
+    return bool(((steps >= 0).all(axis=0) != (steps <= 0).all(axis=0)).any())

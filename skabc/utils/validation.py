@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -18,7 +19,7 @@ _MAX_COLUMNS = 20_000
 
 def check_data(data: Any, *, allow_missing: bool = False) -> np.ndarray:
     """Return a read-only float copy of a sample: ``(n,)`` for one column, else ``(n, k)``."""
-    frame = _as_frame(data)
+    frame = _as_frame(as_pandas(data))
     if frame.shape[1] == 0:
         raise ValueError(
             f"The data have 0 feature(s) (shape={frame.shape}) while a minimum of 1 is required."
@@ -28,12 +29,16 @@ def check_data(data: Any, *, allow_missing: bool = False) -> np.ndarray:
     columns = []
     for name, column in frame.items():
         label = "the data" if frame.shape[1] == 1 and name == 0 else f"column {name!r}"
-        values = _as_floats(column, label)
+        values = _column_as_floats(column, label)
         n_missing = 0 if allow_missing else np.isnan(values).sum()
         if n_missing:
+            remedy = "No row is complete, so the simulator must make such gaps."
+            if n_whole := len(frame.dropna()):
+                remedy = f"If they fall at random, you may use .dropna(), which leaves {n_whole:,}."
             raise ValueError(
-                f"Found {n_missing} missing (NaN) of {len(values)} values in {label}. "
-                "Drop those rows, for instance with .dropna(), or fill them."
+                f"Found {n_missing} missing (NaN) of {len(values)} values in {label}. If the "
+                "simulator makes such gaps too, keep them, and use NeuralLikelihood, or SummaryABC "
+                f"with functions that skip NaN, such as numpy.nanmean. {remedy}"
             )
         if n_infinite := np.isinf(values).sum():
             raise ValueError(
@@ -46,13 +51,43 @@ def check_data(data: Any, *, allow_missing: bool = False) -> np.ndarray:
     return observed
 
 
+def as_pandas(data: Any) -> Any:
+    """A frame or series of any library as one of pandas; anything else as it is."""
+    if isinstance(data, np.ndarray | list | pd.DataFrame | pd.Series):
+        return data
+    other = nw.from_native(data, pass_through=True, eager_only=True, allow_series=True)
+    if isinstance(other, nw.Series):
+        return pd.Series(other.to_numpy(), name=other.name or None)
+    if isinstance(other, nw.DataFrame):
+        return pd.DataFrame({column.name: column.to_numpy() for column in other.iter_columns()})
+    return data
+
+
+def as_floats(output: Any) -> np.ndarray:
+    """What a simulator returned, as an array of floats. A masked value is NaN."""
+    try:
+        data = np.asarray(output)
+        if output is None or data.dtype.kind not in "fiubO":
+            raise TypeError("None" if output is None else f"an array of {data.dtype}")
+        if isinstance(output, np.ma.MaskedArray):
+            return np.ma.filled(output.astype(float), np.nan)
+        return data.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            "The simulator must return an array of real numbers, or the parts that the data have; "
+            f"got {type(output).__name__} ({error})."
+        ) from None
+
+
 def as_table(data: Any, checked: np.ndarray) -> Any:
     """The data in the form from which scikit-learn reads the number and names of columns."""
+    data = as_pandas(data)
     return data if isinstance(data, pd.DataFrame) else checked.reshape(len(checked), -1)
 
 
 def column_names(data: Any) -> list[str] | None:
     """The names of a DataFrame's columns or of a Series, for plots."""
+    data = as_pandas(data)
     if isinstance(data, pd.Series) and data.name is not None:
         return [str(data.name)]
     named = isinstance(data, pd.DataFrame) and not isinstance(data.columns, pd.RangeIndex)
@@ -90,7 +125,7 @@ def _check_size(n_rows: int, n_columns: int = 1) -> None:
         )
 
 
-def _as_floats(column: pd.Series, label: str) -> np.ndarray:
+def _column_as_floats(column: pd.Series, label: str) -> np.ndarray:
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object).infer_objects()
     if column.dtype.kind == "c":

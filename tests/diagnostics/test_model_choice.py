@@ -157,3 +157,17 @@ def test_confusion_tells_distinct_models_apart_and_not_twins():
 def test_mistakes(models, settings, message):
     with pytest.raises((TypeError, ValueError), match=message):
         compare_models(models, Y, **settings)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_model_may_have_no_free_parameter():
+    coin = skabc.vectorized(lambda p, size, rng: rng.binomial(20, p, size))
+    fair = skabc.vectorized(lambda size, rng: rng.binomial(20, 0.5, size))
+    models = {
+        "fair": (fair, {}),
+        "fixed": (coin, {"p": 0.6}),
+        "any": (coin, {"p": stats.uniform()}),
+    }
+    found = compare_models(models, [14], summary=np.sum, n_simulations=10_000, random_state=0)
+    exact = np.append(stats.binom.pmf(14, 20, [0.5, 0.6]), 1 / 21)
+    np.testing.assert_array_less(abs(found.probabilities - exact / exact.sum()), 4 * found.errors)

@@ -170,5 +170,6 @@ def test_progress_shows_only_when_asked_or_slow(capsys, monkeypatch):
     fit(decorated, verbose=True)
     assert "2000/2000" in capsys.readouterr().err
     monkeypatch.setattr(progress, "_DELAY", 0.01)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     fit(lambda mu, size, rng: time.sleep(1e-3) or rng.random(size), n_simulations=300)
     assert "<00:00" in capsys.readouterr().err

@@ -6,13 +6,13 @@ Warton (2008), JASA 103, 340-349.
 An, South, Nott and Drovandi (2019), JCGS 28, 471-475.
 """
 
-import warnings
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
+
+from skabc.utils.threads import caught_warnings
 
 # Keeps a correlation matrix invertible where summaries coincide at some parameter values.
 _JITTER = 1e-10
@@ -58,7 +58,7 @@ def standardise(
 def _estimate(estimator: Any, standardised: np.ndarray) -> np.ndarray | float:
     """The correlations from a scikit-learn estimator; NaN if it breaks down."""
     # An unfinished graphical lasso is still a valid, slightly different shrinkage.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with caught_warnings():
         try:
             covariance = clone(estimator).fit(standardised).covariance_
         except FloatingPointError:
