@@ -39,7 +39,7 @@ def test_bad_data_are_refused_before_any_simulation(kind):
         ([1, np.inf, -np.inf], "2 infinite of 3 values in column 'b'. Drop"),
         (["x", "y", "z"], "3 text values, such as 'x', in column 'b'. Drop"),
         (pd.date_range("2020", periods=3), "3 dates or times in column 'b'. Drop"),
-        ([1, np.nan, 2], r"1 missing \(NaN\) of 3 values in column 'b'. Drop"),
+        ([1, np.nan, 2], r"1 missing \(NaN\) of 3 values in column 'b'.*dropna"),
     ]:
         with pytest.raises(ValueError, match=message):
             estimator.fit(pd.DataFrame({"a": [1, 2, 3], "b": column}))
