@@ -12,6 +12,7 @@ from skabc import (
     preprocessing,
     summaries,
 )
+from skabc.estimates import Estimates
 from skabc.estimators.abc import CvMABC, DistanceABC, HellingerABC, WassersteinABC
 from skabc.estimators.calibrated import CalibratedABC
 from skabc.estimators.exact import ExactBayes
@@ -27,6 +28,7 @@ __all__ = [
     "CalibratedABC",
     "CvMABC",
     "DistanceABC",
+    "Estimates",
     "ExactBayes",
     "HellingerABC",
     "MDEstimator",

@@ -1,7 +1,6 @@
 """The result of a fit: draws from a posterior, and what users read off them."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from skabc import plot
 from skabc.utils.chains import chain_ess, split_r_hat
+from skabc.utils.derived import derived_columns, named_columns
 from skabc.utils.table import Table
 from skabc.utils.validation import check_level, check_rng
 from skabc.utils.weights import effective_size, resample
@@ -93,10 +93,10 @@ class Posterior:
         self.bounds = np.full((dim, 2), (-np.inf, np.inf) if bounds is None else bounds, float)
         self.discrete = np.full(dim, False if discrete is None else discrete, bool)
         self.n_chains = n_chains
-        self.samples = self.particles
+        self.samples, self._rows = self.particles, np.arange(n_draws)
         if not np.allclose(weights, weights[0], rtol=1e-9, atol=0):
             rows = resample(self.weights, max(n_draws, _MIN_RESAMPLED), check_rng(random_state))
-            self.samples = self.particles[rows]
+            self.samples, self._rows = self.particles[rows], rows
         self.r_hat = None
         if n_chains is None:
             self.ess = efficiency * effective_size(self.weights)
@@ -108,26 +108,16 @@ class Posterior:
             self.ess, self.r_hat = float(sizes.min()), self._series(split_r_hat(chains), "r_hat")
             errors = self.std().to_numpy() / np.sqrt(sizes)
         self._errors = np.hypot(errors, noise)
+        self._efficiency, self._noise = efficiency, np.full(dim, noise, float)
 
     def _series(self, values: np.ndarray, name: str) -> pd.Series:
         return pd.Series(values, index=self.names, name=name)
 
-    def _columns(self) -> dict[str, np.ndarray]:
-        """The columns of each named parameter, laid out in that parameter's shape."""
-        groups: dict[str, list[int]] = {}
-        shapes = {}
-        for column, name in enumerate(self.names):
-            entry = re.fullmatch(r"(.+)\[(\d+(?:,\d+)*)\]", name)
-            base = entry[1] if entry else name
-            groups.setdefault(base, []).append(column)
-            shapes[base] = [int(i) + 1 for i in entry[2].split(",")] if entry else []
-        whole = {k: v for k, v in groups.items() if len(v) == np.prod(shapes[k])}
-        parts = {self.names[j]: np.array(j) for k in groups if k not in whole for j in groups[k]}
-        return {name: np.reshape(columns, shapes[name]) for name, columns in whole.items()} | parts
-
     def __getitem__(self, name: str) -> np.ndarray:
         """Equally weighted draws of a parameter, or of an entry such as ``"beta[0]"``."""
-        columns = self.names.index(name) if name in self.names else self._columns().get(name)
+        columns = (
+            self.names.index(name) if name in self.names else named_columns(self.names).get(name)
+        )
         if columns is None:
             raise KeyError(f"No parameter {name!r}; the posterior has {self.names}.")
         return self.samples.take(columns, axis=1)
@@ -172,6 +162,42 @@ class Posterior:
         near = self.weights @ (np.abs(gaps) <= sd / 4)  # A fifth, for a normal law.
         return (near < _SPARSE / 5) & ~self.discrete
 
+    def derive(self, /, **functions: Callable[..., Any]) -> "Posterior":
+        """The posterior of functions of the parameters, draw for draw with this one.
+
+        Each gets the parameters that it names, as arrays whose first axis runs over the draws,
+        and returns such an array. To keep a parameter, pass ``rho=lambda rho: rho``.
+
+        Examples
+        --------
+        >>> Posterior([[0.5], [0.75]], names=["rho"]).derive(life=lambda rho: 1 / (1 - rho))["life"]
+        array([2., 4.])
+        """
+        names, values = derived_columns(functions, self.names, self.particles, {})
+        for name, undefined in zip(names, ~np.isfinite(values).T, strict=True):
+            if undefined.any():
+                raise ValueError(
+                    f"{name!r} is NaN or infinite for {self.weights @ undefined:.2%} of the "
+                    "posterior. Define it there, as with numpy.where, or restrict the prior."
+                )
+        # Noise in the means carries over by the regression of the new values on the old.
+        root = np.sqrt(self.weights)[:, None]
+        old, new = (root * (x - self.weights @ x) for x in (self.particles, values))
+        sd = np.where(np.ptp(self.particles, axis=0) > 0, self.std(), np.inf)
+        slopes = np.linalg.lstsq(old / sd, new)[0]
+        relative = np.sqrt((self._noise / sd) ** 2 @ slopes**2 / (slopes**2).sum(0).clip(1e-300))
+        derived = Posterior(
+            values,
+            self.weights,
+            names,
+            discrete=(values % 1 == 0).all(axis=0),
+            n_chains=self.n_chains,
+            efficiency=self._efficiency,
+            noise=relative * np.linalg.norm(new, axis=0),
+        )
+        derived.samples, derived._rows = values[self._rows], self._rows
+        return derived
+
     def to_frame(self) -> pd.DataFrame:
         """The equally weighted draws, with a column for each parameter."""
         return pd.DataFrame(self.samples, columns=self.names, copy=True)
@@ -188,7 +214,10 @@ class Posterior:
         if not self.n_chains and round(self.ess) < len(self.particles):
             size = int(np.ceil(_EXPORTED * self.ess))
             samples = self.particles[resample(self.weights, size, np.random.default_rng(0))]
-        chains, draws = samples.reshape(self.n_chains or 1, -1, len(self.names)), self._columns()
+        chains, draws = (
+            samples.reshape(self.n_chains or 1, -1, len(self.names)),
+            named_columns(self.names),
+        )
         for taken in draws.keys() & {"chain", "draw"}:
             draws[max(n for n in draws if n.rstrip("_") == taken) + "_"] = draws[taken]
             del draws[taken]

@@ -30,8 +30,8 @@ class FunctionDistance(Distance):
             inspect.signature(self.function).bind(None, None)
         except TypeError as error:
             raise TypeError(
-                f"A distance is called as f(observed, simulated): {error}. If the function is a "
-                "summary of one data set, pass it in a list: distance=[f]."
+                f"A distance is called as f(observed, simulated): {error}. A summary is called "
+                "as f(data), and may take X and groups too."
             ) from None
         self.observed_, self.layout_ = observed, getattr(pilot, "layout", None)
         return self

@@ -1,5 +1,6 @@
 """From whatever a user passes as ``distance`` to a distance."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,19 @@ def as_distance(distance: Any) -> Distance:
     if isinstance(distance, Summary | list | tuple):
         return Summaries(distance)
     if callable(distance):
-        return FunctionDistance(distance)
+        return Summaries(distance) if _takes_one_data_set(distance) else FunctionDistance(distance)
     check_option(distance, "distance", NAMED)
     return clone(NAMED[distance])
+
+
+def _takes_one_data_set(function: Any) -> bool:
+    """Whether it needs just one argument, apart from the covariates and groups of a summary."""
+    try:
+        arguments = inspect.signature(function).parameters.values()
+    except ValueError:  # Some built-in functions do not tell theirs.
+        return False
+    open_ended = any(a.kind == a.VAR_POSITIONAL for a in arguments)
+    needed = [a.name for a in arguments if a.default is a.empty and a.kind != a.VAR_KEYWORD]
+    # Two samples may well be called X and Y.
+    others = needed if set(needed) in ({"X"}, {"X", "Y"}) else set(needed) - {"X", "groups"}
+    return len(others) == 1 and not open_ended

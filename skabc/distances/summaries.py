@@ -41,6 +41,13 @@ class Summaries(Distance):
     is_whole_sample = False
 
     def fit(self, observed: np.ndarray, pilot: Any = None) -> Self:
+        self.fit_unscaled(observed, pilot)
+        if self.scales is None and hasattr(pilot, "pairs"):
+            self.rescale(pilot)
+        return self
+
+    def fit_unscaled(self, observed: np.ndarray, pilot: Any = None) -> None:
+        """Fit the summary, and spend no simulations on scales."""
         self.summary_ = as_summary(self.summary, observed, pilot)
         # These stay for a summary that never varies.
         self.scales_ = np.ones(len(self.summary_.names))
@@ -52,9 +59,6 @@ class Summaries(Distance):
                     f"{len(self.scales_)} summaries; got {self.scales!r}."
                 )
             self.scales_ *= scales
-        elif hasattr(pilot, "pairs"):
-            self.rescale(pilot)
-        return self
 
     def rescale(self, pilot: Any, size: int = _N_PILOT) -> None:
         """Take the scales from up to ``size`` of a pilot's simulations."""

@@ -4,6 +4,7 @@ from skabc.plot.calibration import calibration
 from skabc.plot.comparison import overlay, sweep
 from skabc.plot.history import history
 from skabc.plot.model_choice import confusion, probabilities
+from skabc.plot.moments import moment_sensitivity, moments
 from skabc.plot.outliers import outliers
 from skabc.plot.posterior import pairs
 from skabc.plot.predictive import predictive
@@ -12,6 +13,8 @@ __all__ = [
     "calibration",
     "confusion",
     "history",
+    "moment_sensitivity",
+    "moments",
     "outliers",
     "overlay",
     "pairs",

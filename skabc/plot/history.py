@@ -13,7 +13,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SPENT = {"n_simulations": "simulations", "n_evaluations": "evaluations of the likelihood"}
-_STATES = {"tolerance": "tolerance", "power": "power of the likelihood", "ess": "effective size"}
+_STATES = {
+    "distance": "distance of the moments",
+    "tolerance": "tolerance",
+    "power": "power of the likelihood",
+    "ess": "effective size",
+}
 # Tolerances and powers that span more than this factor go on a logarithmic axis.
 _WIDE = 10
 

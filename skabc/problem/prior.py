@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from skabc.problem.distributions import Block, as_block
+from skabc.utils.derived import entry_names
 from skabc.utils.validation import check_count, check_rng, check_signature
 
 # A proposal's covariance has to be learned from some thousands of draws.
@@ -101,8 +102,7 @@ class Prior:
             raise ValueError(f"The prior of {name!r} {error}.") from None
         self._blocks[name] = block, slice(self.dim, self.dim + block.width)
         self.dim += block.width
-        for index in np.ndindex(block.shape):
-            self.names.append(f"{name}[{','.join(map(str, index))}]" if index else name)
+        self.names += entry_names(name, block.shape)
 
     def __repr__(self) -> str:
         entries = ", ".join(f"{k!r}: {_describe(v)}" for k, v in self.distributions.items())

@@ -355,6 +355,11 @@ class Pilot:
         """The form of the data, unless a step has changed them."""
         return None if self.simulation.problem.steps else self.simulation.problem.layout
 
+    @property
+    def groups(self) -> np.ndarray | None:
+        """The rows' groups, as integers from 0."""
+        return self.simulation.problem.groups
+
     def __call__(self, size: int) -> list[np.ndarray]:
         """Up to ``size`` data sets, for at most a tenth of the budget that is left."""
         datasets = self.simulation.collect(self._points(size), "pilot")[1]

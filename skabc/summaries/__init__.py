@@ -2,6 +2,7 @@
 
 from skabc.summaries.auxiliary import AuxiliaryEstimates, AuxiliaryScore
 from skabc.summaries.base import Summary
+from skabc.summaries.function import Means
 from skabc.summaries.joint import JointSummary, allows_missing, as_summary
 from skabc.summaries.learned import Learned
 from skabc.summaries.moments import Autocovariances, Moments
@@ -13,6 +14,7 @@ __all__ = [
     "AuxiliaryScore",
     "JointSummary",
     "Learned",
+    "Means",
     "Moments",
     "Octiles",
     "Quantiles",

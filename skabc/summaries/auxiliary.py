@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from skabc.summaries.base import Summary
-from skabc.summaries.function import bind_covariates
+from skabc.summaries.function import bind_covariates, rebound
 from skabc.utils.threads import caught_warnings
 
 
@@ -47,6 +47,9 @@ class _Auxiliary(Summary):
             names = [f"auxiliary[{j}]" for j in range(len(self.params_))]
         self.names_ = list(map(str, names))
         return self
+
+    def given(self, covariates: np.ndarray | None, groups: np.ndarray | None) -> Self:
+        return rebound(self, "build_", self.model, covariates, groups)
 
     def _estimate(self, model: Any) -> np.ndarray:
         quiet = {"disp": False} if "disp" in inspect.signature(model.fit).parameters else {}

@@ -59,6 +59,10 @@ class Summary(BaseEstimator, ABC):
         """
         return None
 
+    def given(self, covariates: np.ndarray | None, groups: np.ndarray | None) -> Self:
+        """The fitted summary for data with other covariates and groups, as in a bootstrap."""
+        return self
+
     def __call__(self, data: Any) -> pd.Series:
         """The statistics of one data set, by name."""
         observed = check_data(data)

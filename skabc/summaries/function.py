@@ -1,9 +1,11 @@
 """A user's own function as a summary, and the data as their own summary."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -38,7 +40,7 @@ class FunctionSummary(Summary):
 
     If the function is marked `skabc.vectorized` it gets a batch of data sets, and returns
     ``(batch,)``, ``(batch, f)``, or a dict of such arrays. In a regression, its argument ``X``, if
-    it has one, gets the covariates.
+    it has one, gets the covariates, and an argument ``groups`` gets those of the fit.
     """
 
     function: Callable[..., Any]
@@ -72,6 +74,9 @@ class FunctionSummary(Summary):
             values[row] = self._checked(_as_rows(self._call(data), 1, False))
         return values
 
+    def given(self, covariates: np.ndarray | None, groups: np.ndarray | None) -> Self:
+        return rebound(self, "function_", self.function, covariates, groups)
+
     def _call(self, data: np.ndarray, which: str = "simulated") -> Any:
         given = self.layout_.unpack(data, is_vectorized(self.function)) if self.layout_ else data
         try:
@@ -99,8 +104,60 @@ class FunctionSummary(Summary):
         )
 
 
+class Means(FunctionSummary):
+    """The means over the rows of ``function(data)``, which gives each row's terms.
+
+    Unlike a function that returns the means itself, it allows `skabc.MDEstimator` Newey and West's
+    covariance, and a formula for a clustered one.
+
+    Parameters
+    ----------
+    function : callable
+        Returns an array ``(n,)`` or ``(n, f)``, or a dict or DataFrame of such terms. It may take
+        ``X`` and ``groups``. If it is marked `skabc.vectorized`, all have a batch axis first.
+
+    Examples
+    --------
+    >>> Means(lambda y: {"level": y, "positive": y > 0})([-1, 0, 2, 7]).to_dict()
+    {'level': 2.0, 'positive': 0.5}
+    """
+
+    def _call(self, data: np.ndarray, which: str = "simulated") -> Any:
+        output, axis = super()._call(data, which), int(is_vectorized(self.function))
+        named = isinstance(output, Mapping | pd.DataFrame)
+        parts = {k: np.asarray(v) for k, v in (output.items() if named else [("", output)])}
+        if any(part.ndim <= axis for part in parts.values()):
+            raise ValueError("The function for Means must return a term for each row, not a mean.")
+        means = {key: part.mean(axis=axis) for key, part in parts.items()}
+        return means if named else means[""]
+
+    def terms(self, data: np.ndarray) -> np.ndarray:
+        batched = is_vectorized(self.function)
+        output = super()._call(data[None].copy() if batched else data.copy())
+        named = isinstance(output, Mapping | pd.DataFrame)
+        columns = []
+        for part in [output[key] for key in output] if named else [output]:
+            rows = np.asarray(part, float)[0] if batched else np.asarray(part, float)
+            if len(rows) > len(data):
+                raise ValueError(f"Means got {len(rows)} terms for {len(data)} rows of data.")
+            # Terms with lags lack the first rows, which are given the mean.
+            mean, rows = rows.mean(axis=0).ravel(), rows.reshape(len(rows), -1)
+            columns.append(np.tile(mean, (len(data), 1)))
+            columns[-1][-len(rows) :] += (rows - mean) * len(data) / len(rows)
+        return np.hstack(columns)
+
+
+def rebound(summary: Any, name: str, function: Any, covariates: Any, groups: Any) -> Any:
+    """A copy of a fitted summary, whose function ``name`` has other covariates and groups."""
+    other, given = copy.copy(summary), SimpleNamespace(covariates=covariates, groups=groups)
+    if groups is None:  # Rows that are resampled singly or in blocks keep the places' labels.
+        given.groups = getattr(getattr(summary, name), "keywords", {}).get("groups")
+    setattr(other, name, bind_covariates(function, given))
+    return other
+
+
 def bind_covariates(function: Callable[..., Any], pilot: Any) -> Callable[..., Any]:
-    """A function of one data set: in a regression, its argument ``X`` is filled in."""
+    """A function of one data set: any arguments ``X`` and ``groups`` are filled in."""
     try:
         signature = inspect.signature(function)
     except ValueError:  # Some built-in functions do not tell theirs.
@@ -111,6 +168,8 @@ def bind_covariates(function: Callable[..., Any], pilot: Any) -> Callable[..., A
             function = functools.partial(function, covariates)
         else:
             function = functools.partial(function, X=covariates)
+    if (groups := getattr(pilot, "groups", None)) is not None and takes(function, "groups"):
+        function = functools.partial(function, groups=groups)
     try:
         inspect.signature(function).bind(None)
     except TypeError as error:

@@ -1,7 +1,7 @@
 """From whatever a user passes as ``summary`` to one fitted function of batches."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,15 @@ class JointSummary:
         """The statistics ``(batch, f)`` of data sets ``(batch, m)`` or ``(batch, m, k)``."""
         values = [part.compute(datasets) for part in self.parts]
         return values[0] if len(values) == 1 else np.hstack(values)
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether the data are their own summary."""
+        return list(map(type, self.parts)) == [Identity]
+
+    def given(self, covariates: np.ndarray | None, groups: np.ndarray | None) -> "JointSummary":
+        """See `Summary.given`."""
+        return replace(self, parts=[part.given(covariates, groups) for part in self.parts])
 
     def terms(self, data: np.ndarray) -> np.ndarray | None:
         """`Summary.terms` of one data set, ``(n, f)``; None unless every part has them."""

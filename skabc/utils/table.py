@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 # Columns that are not in the parameter's units, and their formats.
-_UNITLESS = {"r_hat": ".3f", "z": ".2f", "P>|z|": ".3f", "coverage": ".2f"}
+_UNITLESS = {"r_hat": ".3f", "z": ".2f", "t": ".2f", "P>|z|": ".3f", "coverage": ".2f"}
 # pdfLaTeX stops at a Greek letter. These are the ones that it has a command for.
 _GREEK = {
     letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
@@ -82,8 +82,8 @@ class Table(pd.DataFrame):
 
 
 def _format(row: pd.Series, decimals: int | None) -> list[str]:
-    """Numbers as text: by default, to the third digit of the row's second entry."""
-    spread = row.iloc[min(1, len(row) - 1)]
+    """Numbers as text: by default, to the third digit of the row's error, or second entry."""
+    spread = row.get("std err", row.iloc[min(1, len(row) - 1)])
     spec = ".4g"
     if decimals is not None:
         spec = f".{decimals}f"

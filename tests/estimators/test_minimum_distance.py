@@ -59,7 +59,7 @@ def test_errors_include_simulation_noise():
     """A mean matched to S simulated means has 1 + 1/S times the variance."""
     points = np.repeat([[-1.0], [0.0], [1.0]], 4, axis=0)
     regression = Quadratic(points, points + np.tile([[-1.0], [1.0]], (6, 1)) / 10)
-    model = FeatureModel(regression, np.zeros(1), np.eye(1) / 75, optimal=False)
+    model = FeatureModel(regression, np.zeros(1), np.eye(1) / 75)
     # Three levels fit exactly, so the centre rests on its S = 4 simulations, of variance 1/75.
     variance = model.uncertainty(np.zeros(1))[0].item() * points.var()
     assert variance == pytest.approx((1 + 1 / 4) / 75)
@@ -128,7 +128,10 @@ def test_the_j_test_rejects_a_wrong_order_only():
     right = fit(MovingAverage(1), y=MovingAverage(1)(theta1=0.5, size=500, rng=rng), **options)
     y = MovingAverage(2)(theta1=0.5, theta2=0.5, size=500, rng=rng)
     assert right.j_test_.df == 3
-    assert right.j_test_.pvalue > 0.01 > 1e-6 > fit(MovingAverage(1), y=y, **options).j_test_.pvalue
+    with pytest.warns(ConvergenceWarning, match="does not match the moments.*autocov2"):
+        wrong = fit(MovingAverage(1), y=y, **options)
+    assert right.j_test_.pvalue > 0.01 > 1e-6 > wrong.j_test_.pvalue
+    assert (right.status_.item(), wrong.status_.item()) == ("ok", "misfit")
 
 
 def test_the_table_keeps_names_as_text():

@@ -1,25 +1,26 @@
 """The kind of local model that suits a distance, fitted at the size that the budget allows."""
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
-from skabc.distances import Distance, Hellinger, Summaries
+from skabc.distances import Distance, Hellinger
+from skabc.distances.base import SlicedDistance
 from skabc.methods.features import bounded_features, masked_roots, n_predictive
 from skabc.methods.local_regression import Quadratic, n_terms, simulate_design
-from skabc.methods.minimum_distance.polish import Draws
-from skabc.methods.minimum_distance.resampling import block_sample, hac_covariance
+from skabc.methods.minimum_distance.polish import Draws, polish
+from skabc.methods.minimum_distance.resampling import Resampling
+from skabc.methods.minimum_distance.results import Minimum
 from skabc.methods.minimum_distance.sandwich import FeatureModel
 from skabc.methods.minimum_distance.surface import SquaredDistances, SurfaceModel
 from skabc.methods.outliers.scan import FEWEST_ROWS
+from skabc.methods.search import search
 from skabc.simulation import Simulation, Statistic
 
-NO_TERMS = (
-    "cov_type='hac' needs summaries that are means over the observations, such as Moments or "
-    "Autocovariances. Use cov_type='block_bootstrap'."
-)
+_SEARCH_SHARE = 0.5
+# Rows times directions for a surface, which keeps them for each bootstrap sample: 3 GB in all.
+_MAX_SURFACE_NUMBERS = 2_000_000
 # Points in a rough and in the final design. Each stands for n_replicates simulations.
 _DESIGN = {"features": (250, 1500), "surface": (150, 600)}
 # The design's covariance over the estimate's. A surface must reach the bootstrap's estimates.
@@ -34,12 +35,51 @@ class Errors(NamedTuple):
     """The estimator's settings for its standard errors."""
 
     cov_type: str
-    block_length: int
+    resampling: Resampling
     n_replicates: int
 
 
-def sets_outliers_aside(distance: Distance, observed: np.ndarray) -> bool:
-    """Whether the distance needs that to resist outliers, as it does on one column unaided.
+def minimise_distance(
+    simulation: Simulation,
+    distance: Distance,
+    errors: Errors,
+    start: np.ndarray,
+    may_set_aside: bool,
+    rng: np.random.Generator,
+    messages: list[str],
+) -> tuple[Minimum, list[dict[str, float]], np.ndarray | None]:
+    """Search and polish. Returns the minimum, the search's history, and any rows set aside."""
+    problem, observed = simulation.problem, simulation.problem.compared
+    if (
+        problem.covariates is not None
+        and not distance.is_whole_sample
+        and errors.cov_type != "model"
+    ):
+        raise ValueError(
+            "With your own distance, a bootstrap would part y from its rows of X. Use "
+            "cov_type='model', a summary, or a distance between whole samples."
+        )
+    _check_surface(distance, observed)
+    masks = may_set_aside and _needs_masks(distance, observed)
+    found = search(simulation, distance, observed, _SEARCH_SHARE, rng, messages, masks)
+    local = LocalModels(simulation, distance, observed, errors, masks, rng)
+    return polish(found.last, problem.prior, local, local.width), found.history, local.outliers
+
+
+def _check_surface(distance: Distance, observed: np.ndarray) -> None:
+    if not isinstance(distance, SlicedDistance):
+        return
+    size = len(observed) * distance.n_directions(observed)
+    if size > _MAX_SURFACE_NUMBERS and not distance.fit(observed).is_euclidean:
+        raise ValueError(
+            f"The errors for this distance come from a bootstrap, whose limit on rows times "
+            f"directions is {_MAX_SURFACE_NUMBERS:,}; got {size:,}. Use 'hellinger', 'cvm' or "
+            "Wasserstein(p=2), which need none."
+        )
+
+
+def _needs_masks(distance: Distance, observed: np.ndarray) -> bool:
+    """Whether the distance must set outliers aside to resist them, as on one column it need not.
 
     Projection blurs a misfit of the bulk but not an outlier, so with several columns a model
     that stretches its tails toward outliers would win.
@@ -64,28 +104,28 @@ class LocalModels:
         distance: Distance,
         observed: np.ndarray,
         errors: Errors,
+        masks: bool,
         rng: np.random.Generator,
     ) -> None:
         self.simulation, self.distance, self.observed = simulation, distance, observed
         self.errors, self.rng = errors, rng
-        self.resample = functools.partial(block_sample, observed, errors.block_length, rng)
         self.kind = "features" if distance.is_euclidean else "surface"
         self.width = _WIDTH[self.kind]
         self.outliers: np.ndarray | None = None
-        self.masks = sets_outliers_aside(distance, observed)
+        self.masks = masks
         if self.kind == "features" and not self.masks:
             self._use(bounded_features(distance, observed))
 
+    def resample(self) -> np.ndarray:
+        """A bootstrap sample of the data."""
+        return self.observed[self.errors.resampling.rows(self.rng)[0]]
+
     def _use(self, features: Statistic) -> None:
         self.features, self.noise = features, None
-        if self.errors.cov_type == "hac":
-            assert isinstance(self.distance, Summaries)
-            if (terms := self.distance.summary_.terms(self.observed)) is None:
-                raise ValueError(NO_TERMS)
-            self.noise = hac_covariance(terms, self.errors.block_length)
-        elif self.errors.cov_type != "model":
+        if self.errors.cov_type != "model":
             values = np.vstack([features(self.resample()[None]) for _ in range(_N_RESAMPLES)])
             self.noise = np.atleast_2d(np.cov(values[np.isfinite(values).all(axis=1)].T))
+            self.noise *= self.errors.resampling.correction
 
     def __call__(self, draws: Draws, final: bool) -> FeatureModel | SurfaceModel:
         if self.kind == "surface":
@@ -98,7 +138,7 @@ class LocalModels:
         else:
             target = self.features(self.observed[None])[0]
         regression = self._regress(draws, final, self.features, len(target), 1)
-        return FeatureModel(regression, target, self.noise, isinstance(self.distance, Summaries))
+        return FeatureModel(regression, target, self.noise)
 
     def _surface(self, draws: Draws, final: bool) -> SurfaceModel:
         size = min(_N_SURFACES[final], max(self.simulation.remaining // 20, 10))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import optimize
 
 from skabc.methods.local_regression import Quadratic
+from skabc.methods.minimum_distance.results import EDGE, Minimum, on_bounds, unidentified
 from skabc.problem.prior import Prior
 from skabc.samplers import Particles
 from skabc.samplers.modes import label_modes
@@ -19,18 +20,14 @@ _GROWTH = (9.0, 4.0, 2.0, 1.0, 1.0, 1.0)
 _CHANGE = (1 / 16, 9.0)
 # A local model is trusted up to this many sds of its design.
 _TRUST = 2.5
-# A parameter with this share of its design variance along flat directions is not identified.
-_FLAT_SHARE = 0.1
-# An estimate within this many design sds of the edge of the support lies on it.
-_EDGE = 1e-3
 # Draws this many design sds from the estimate belong to another mode, not to its own tail.
 _RIVAL = 4.0
 # A discrete parameter is polished like the others, unless one value has this share of the draws.
 _ONE_LEVEL = 0.98
 # The design's least variance for a discrete parameter, so that it sees the neighbouring values.
 _DISCRETE_VARIANCE = 0.3
-# A parameter whose standard error is over this share of the width of its support is not identified.
-_WIDEST_ERROR = 0.5
+# Other modes that hold this share of the search's draws fit about as well.
+_RIVAL_SHARE = 0.1
 
 
 class LocalModel(Protocol):
@@ -62,20 +59,6 @@ class Draws(NamedTuple):
         return self.prior.draw_inside(size, rng, draw)[0]
 
 
-class Minimum(NamedTuple):
-    """The estimate as a point ``(d,)``, and what is known of it."""
-
-    point: np.ndarray
-    covariance: np.ndarray  # (d, d), over the identified directions
-    fixed: np.ndarray  # (d,): discrete, and held at the search's value
-    on_bound: np.ndarray  # (d,)
-    unidentified: np.ndarray  # (d,)
-    rival_share: float  # of the search's draws, in other modes
-    converged: bool
-    model: LocalModel | None
-    local: np.ndarray
-
-
 def polish(
     cloud: Particles, prior: Prior, fit_local: Callable[[Draws, bool], LocalModel], width: float
 ) -> Minimum:
@@ -86,18 +69,9 @@ def polish(
     """
     centre, spread, free, rivals = _best_mode(cloud, prior)
     covariance, nowhere = np.zeros((prior.dim, prior.dim)), np.zeros(prior.dim, bool)
+    many = _RIVAL_SHARE * len(cloud.points)
     if not free.any():
-        return Minimum(
-            centre,
-            covariance,
-            ~free,
-            nowhere,
-            nowhere,
-            len(rivals) / len(cloud.points),
-            True,
-            None,
-            centre,
-        )
+        return Minimum(centre, covariance, ~free, nowhere, nowhere, True, len(rivals) > many)
     settled = False
     for step in range(len(_GROWTH) + 1):
         final = settled or step == len(_GROWTH)
@@ -114,24 +88,17 @@ def polish(
         settled = bool(np.abs(firm).max() < 1 and 1 / 3 < variances[0] <= variances[-1] < 3)
 
     covariance[np.ix_(free, free)] = colour.T @ local_covariance @ colour
-    design_sd, unidentified = np.zeros(prior.dim), nowhere.copy()
-    design_sd[free] = np.linalg.norm(colour, axis=0)
-    unidentified[free] = ((flat.T @ colour) ** 2).sum(axis=0) > _FLAT_SHARE * design_sd[free] ** 2
-    unidentified |= np.sqrt(np.diag(covariance)) > _WIDEST_ERROR * np.ptp(prior.limits, axis=1)
-    steps = np.diag(_EDGE * design_sd)
-    on_bound = ~(prior.contains(centre + steps) & prior.contains(centre - steps))
-    distant = (np.abs(rivals - centre) > _RIVAL * design_sd).any(axis=1)
-    converged = bool(np.abs(firm).max() < 0.9 * _TRUST or on_bound.any())
+    axes = colour @ np.eye(prior.dim)[free]
+    on_bound = on_bounds(prior, centre, axes)
+    distant = (np.abs(rivals - centre) > _RIVAL * np.linalg.norm(axes, axis=0)).any(axis=1)
     return Minimum(
         _round(centre, covariance, prior),
         covariance,
         ~free,
         on_bound,
-        unidentified & ~on_bound,
-        float(distant.sum() / len(cloud.points)),
-        converged,
-        model,
-        local,
+        unidentified(prior, axes, flat, np.sqrt(np.diag(covariance))) & ~on_bound,
+        bool(np.abs(firm).max() < 0.9 * _TRUST or on_bound.any()),
+        bool(distant.sum() > many),
     )
 
 
@@ -170,7 +137,7 @@ def _minimise(model: LocalModel, colour: np.ndarray, draws: Draws) -> tuple[np.n
     scale = np.linalg.norm(colour, axis=0)
     lower, upper = (prior.limits[free].T - origin) / scale
     bounded = np.isfinite(lower) | np.isfinite(upper)
-    rows, margin = (colour / scale).T[bounded], 0.01 * _EDGE
+    rows, margin = (colour / scale).T[bounded], 0.01 * EDGE
     inside = optimize.LinearConstraint(rows, lower[bounded] + margin, upper[bounded] - margin)
     _, flat = model.uncertainty(np.zeros(len(colour)))
 
