@@ -17,6 +17,7 @@ from skabc.estimators.abc import CvMABC, DistanceABC, HellingerABC, WassersteinA
 from skabc.estimators.calibrated import CalibratedABC
 from skabc.estimators.exact import ExactBayes
 from skabc.estimators.minimum_distance import MDEstimator
+from skabc.estimators.neural import NeuralLikelihood
 from skabc.estimators.summary_abc import SummaryABC
 from skabc.estimators.synthetic import SyntheticLikelihood
 from skabc.posterior import Posterior
@@ -32,6 +33,7 @@ __all__ = [
     "ExactBayes",
     "HellingerABC",
     "MDEstimator",
+    "NeuralLikelihood",
     "Posterior",
     "Prior",
     "Simulations",

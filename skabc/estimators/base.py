@@ -74,7 +74,7 @@ class Estimator(BaseEstimator, ABC):
         columns = problem.observed if problem.covariates is None else problem.covariates
         table = as_table(y if X is None else X, columns)
         validate_data(BaseEstimator(), table, skip_check_array=True)  # Refuses bad column names.
-        budget = check_count(self.n_simulations, "n_simulations", 10)
+        budget = self._budget()
         with open_checkpoint(self, problem, budget, rng) as checkpoint:
             messages = [] if checkpoint is None else checkpoint.messages
             unordered = getattr(self._distance(), "is_whole_sample", False)
@@ -110,6 +110,10 @@ class Estimator(BaseEstimator, ABC):
         self, simulation: Simulation, rng: np.random.Generator, messages: list[str]
     ) -> dict[str, Any]:
         """Return the fitted attributes, and append to ``messages`` what the user must be told."""
+
+    def _budget(self) -> int:
+        """The most simulations that a fit may make."""
+        return check_count(self.n_simulations, "n_simulations", 10)
 
     def _distance(self) -> Distance | None:
         """A new, unfitted distance, if the estimator compares data by one."""

@@ -5,7 +5,12 @@ import functools
 
 import pytest
 from scipy import stats
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import (
+    check_estimator,
+    check_estimators_unfitted,
+    check_no_attributes_set_in_init,
+    check_set_params,
+)
 
 import skabc
 from skabc.estimators.base import Estimator
@@ -56,6 +61,10 @@ globals().update(KINDS)  # for pickle
 @pytest.mark.parametrize("name", KINDS)
 def test_estimator_checks(name):
     estimator = KINDS[name](unused, PRIOR)
+    if name == "NeuralLikelihood":  # Each of the checks' shapes of data would compile networks.
+        for check in (check_no_attributes_set_in_init, check_set_params, check_estimators_unfitted):
+            check(name, estimator)
+        return
     estimator.set_params(**{k: v for k, v in SMALL.items() if k in estimator.get_params()})
     if "MDEstimator" in name or "Calibrated" in name:
         estimator.set_params(

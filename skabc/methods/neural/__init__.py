@@ -1,0 +1,1 @@
+"""The likelihood of a row given its context, learned from simulations."""

@@ -1,0 +1,93 @@
+"""Unbounded coordinates for the parameters, and the networks' inputs."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special, stats
+
+from skabc.problem import Prior
+from skabc.utils.weights import whitener
+
+# Beyond this many sds of the simulations an input stays as it is: a network extrapolates badly.
+_REACH = 8.0
+
+
+class Unbounded:
+    """A prior in coordinates without bounds: probits of intervals, and logs of half-lines.
+
+    Ridges that bend along a bound, such as GARCH's near a unit root, are then nearly straight.
+    """
+
+    def __init__(self, prior: Prior) -> None:
+        self.prior, self.dim, self.continuous = prior, prior.dim, prior.continuous
+        self._low, self._high = prior.limits.T
+        below, above = np.isfinite(prior.limits.T) & self.continuous
+        self.bounded, self._both, self._one = below | above, below & above, below ^ above
+        self._edge = np.where(below, self._low, self._high)[self._one]
+        self._side = np.where(below, 1.0, -1.0)[self._one]
+        self._start, self._width = self._low[self._both], (self._high - self._low)[self._both]
+
+    @np.errstate(over="ignore")
+    def points(self, u: np.ndarray) -> np.ndarray:
+        """The prior's own points at coordinates ``(n, d)``."""
+        points = u.copy()
+        points[:, self._both] = self._start + self._width * special.ndtr(u[:, self._both])
+        points[:, self._one] = self._edge + self._side * np.exp(u[:, self._one])
+        return points
+
+    def coordinates(self, points: np.ndarray) -> np.ndarray:
+        """The inverse of `points`."""
+        u, shares = points.copy(), (points[:, self._both] - self._start) / self._width
+        u[:, self._both] = special.ndtri(shares.clip(1e-300, 1 - 1e-16))
+        u[:, self._one] = np.log(np.abs(points[:, self._one] - self._edge).clip(1e-300))
+        return u
+
+    def contains(self, u: np.ndarray) -> np.ndarray:
+        return self.prior.contains(self.points(u))
+
+    def log_density(self, u: np.ndarray) -> np.ndarray:
+        """As `Prior.log_density`."""
+        slopes = (stats.norm.logpdf(u[:, self._both]) + np.log(self._width)).sum(axis=1)
+        return self.prior.log_density(self.points(u)) + slopes + u[:, self._one].sum(axis=1)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A constant, the whitened coordinates, and the standardised values of those with bounds.
+
+    A likelihood may be simple in either: in a scale's logarithm, or in a slope that nears a bound.
+    """
+
+    space: Unbounded
+    centre: np.ndarray
+    matrix: np.ndarray
+
+    @classmethod
+    def fit(cls, space: Unbounded, u: np.ndarray) -> Self:
+        plain, d = _plain(space, u), space.dim
+        plain = plain.clip(*np.quantile(plain, [0.005, 0.995], axis=0))
+        sds = plain.std(axis=0)
+        sds[sds == 0] = 1.0
+        matrix = np.diag(1 / sds)
+        matrix[:d, :d] = whitener(np.cov(plain[:, :d].T, bias=True) + np.diag(1e-8 * sds[:d] ** 2))
+        return cls(space, plain.mean(axis=0), matrix)
+
+    def __call__(self, u: np.ndarray) -> np.ndarray:
+        """``(n, width)``, padded with zeros so that few shapes are compiled."""
+        inputs = ((_plain(self.space, u) - self.centre) @ self.matrix).clip(-_REACH, _REACH)
+        padding = np.zeros((len(u), -(1 + inputs.shape[1]) % 4))
+        return np.hstack([np.ones((len(u), 1)), inputs, padding])
+
+    def jacobian(self, u: np.ndarray) -> np.ndarray:
+        """``(n, d, width)``: zero along a discrete coordinate."""
+        steps = 1e-5 / np.abs(self.matrix[: u.shape[1]]).max(axis=1)
+        moves = np.diag(steps * self.space.continuous)
+        return np.stack([self(u + move) - self(u - move) for move in moves], 1) / (
+            2 * steps[:, None]
+        )
+
+
+def _plain(space: Unbounded, u: np.ndarray) -> np.ndarray:
+    values = space.points(u)[:, space.bounded].clip(-1e100, 1e100)
+    return np.hstack([np.where(space.continuous, u, np.rint(u)), values])

@@ -1,0 +1,182 @@
+"""A data set as a chain of numbers, each with the context on which it may depend.
+
+The chain is: whether the simulation succeeded, its number of rows, and then each row's columns.
+Each link is a factor of the likelihood, with networks of its own. The first two are left out
+where the simulations never vary in them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from skabc.methods.neural.context import Context, squash
+from skabc.methods.neural.outcomes import Outcome, describe
+from skabc.methods.neural.structure import Datasets, Structure
+from skabc.problem import Problem
+
+# Cells that are encoded at once, and that show a column's kind and the linear fits.
+_BLOCK, _DESCRIBED = 50_000, 40_000
+
+
+class Cells(NamedTuple):
+    """The numbers of one factor, in the order of their data sets."""
+
+    context: np.ndarray  # (features, n)
+    codes: np.ndarray  # (3, n): see `Outcome.encode`
+    owners: np.ndarray  # (n,): the data set of each
+    rows: np.ndarray  # (n,): and its row there, or -1 for a number of the whole data set
+
+    def take(self, chosen: np.ndarray) -> "Cells":
+        return Cells(*(part[..., chosen] for part in self))
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Maps data sets to the `Cells` of each factor: the columns first, and then any others."""
+
+    context: Context
+    columns: tuple[Outcome, ...]
+    blank: np.ndarray | None  # (n, k): cells that the data lack, and that the model says nothing of
+    length: Outcome | None
+    success: Outcome | None
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [*self.columns, *filter(None, (self.length, self.success))]
+
+    @classmethod
+    def fit(
+        cls, problem: Problem, structure: Structure, datasets: Datasets, rng: np.random.Generator
+    ) -> Self:
+        """Describe simulations, of which some have succeeded."""
+        observed = _table(problem.compared, structure)
+        tables = [_table(x, structure) for x in datasets if x is not None]
+        lengths, k = np.array([len(x) for x in tables]), observed.shape[1]
+        _check_shapes(problem, structure, observed, tables)
+        each = max(_DESCRIBED // len(tables), 20)
+        some = [x if len(x) <= each else x[rng.choice(len(x), each, replace=False)] for x in tables]
+        owners = np.arange(len(some)).repeat([len(x) for x in some])
+        columns = tuple(describe(values, owners) for values in np.concatenate(some).T)
+        modelled = np.array([np.isnan(column.atoms).any() for column in columns])
+        blank = np.isnan(observed) & ~modelled
+        length = success = None
+        if np.ptp(lengths):
+            length = describe(lengths.astype(float), np.arange(len(lengths)))
+        if len(tables) < len(datasets):
+            shares = np.array([1e-9, len(datasets) - len(tables), len(tables)]) / len(datasets)
+            success = Outcome(np.array([0.0, 1.0]), shares, 0.0, (-np.inf, np.inf), None)
+        context = Context(problem, structure, bool(blank.any() or modelled.any()))
+        encoder = cls(context, columns, blank if blank.any() else None, length, success)
+        m = int(np.quantile(lengths, 0.25, method="lower"))
+        chosen = rng.permutation(np.flatnonzero(lengths >= m))[: max(3 * _DESCRIBED // (m * k), 8)]
+        stack = encoder._arrange(np.stack([tables[i][:m] for i in chosen]))
+        return replace(encoder, context=context.fit(encoder._codes(stack)))
+
+    def _arrange(self, stack: np.ndarray) -> np.ndarray:
+        """``(data sets, m, k)`` as ``(data sets, k, m)``, blanked, in the layout's order."""
+        m = stack.shape[1]
+        if self.blank is not None:
+            stack = np.where(np.resize(self.blank, stack.shape[1:]), np.nan, stack)
+        return stack[:, self.context.layout(m).order].swapaxes(1, 2)
+
+    def _codes(self, values: np.ndarray) -> np.ndarray:
+        return np.stack([c.as_context(values[:, j]) for j, c in enumerate(self.columns)], axis=1)
+
+    def __call__(
+        self,
+        datasets: Datasets,
+        aside: np.ndarray | None = None,
+        n_rows: int | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> list[Cells]:
+        """The cells of all rows, or of ``n_rows`` at random from each data set.
+
+        The values in the rows ``aside (n,)`` enter no later row's context.
+        """
+        parts: list[list[Cells]] = [[] for _ in self.columns]
+        for owners, stack in self._stacks(datasets):
+            m, values = stack.shape[1], self._arrange(stack)
+            layout, codes = self.context.layout(m), self._codes(values)
+            rows = np.arange(m)
+            if rng is not None and n_rows is not None and n_rows < m:
+                rows = np.sort(rng.choice(m, n_rows, replace=False))
+            past = codes
+            if aside is not None:
+                past = self.context.fill(codes, np.resize(aside, m)[layout.order])
+            features = self.context(past, rows).reshape(-1, len(owners) * len(rows))
+            if self.length is not None:
+                features = np.vstack([features, np.full((1, features.shape[1]), np.log(m))])
+            current = codes[..., rows].swapaxes(0, 1).reshape(len(parts), -1)
+            places = owners.repeat(len(rows)), np.tile(layout.order[rows], len(owners))
+            for j, outcome in enumerate(self.columns):
+                column = values[:, j, rows].ravel()
+                context = np.vstack([features, self._earlier(current, j)], dtype=np.float32)
+                cells = Cells(context, outcome.encode(column), *places)
+                known = ~np.isnan(column) | (cells.codes[2] > 0)
+                parts[j].append(cells if known.all() else cells.take(known))
+        return [_join(part) for part in parts] + self._whole(datasets)
+
+    def _earlier(self, codes: np.ndarray, j: int) -> np.ndarray:
+        """The columns before the j-th, and zeros for the others, so that all have one shape."""
+        earlier = np.where(np.arange(len(codes) - 1)[:, None] < j, codes[:-1], 0)
+        filled = squash(np.nan_to_num(earlier))
+        return np.vstack([filled, np.isnan(earlier)]) if self.context.missing else filled
+
+    def _whole(self, datasets: Datasets) -> list[Cells]:
+        lengths = np.array([0.0 if x is None else len(x) for x in datasets])
+        factors = [
+            (self.length, lengths, lengths > 0),
+            (self.success, 1.0 * (lengths > 0), lengths >= 0),
+        ]
+        return [
+            Cells(
+                np.empty((0, kept.sum()), np.float32),
+                outcome.encode(values[kept]),
+                np.flatnonzero(kept),
+                np.full(kept.sum(), -1),
+            )
+            for outcome, values, kept in factors
+            if outcome is not None
+        ]
+
+    def _stacks(self, datasets: Datasets) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        tables = {
+            i: _table(x, self.context.structure) for i, x in enumerate(datasets) if x is not None
+        }
+        owners, sizes = np.array(list(tables)), np.array([x.size for x in tables.values()])
+        for size in np.unique(sizes):
+            same = owners[sizes == size]
+            for block in np.array_split(same, min(len(same) * size // _BLOCK + 1, len(same))):
+                yield block, np.stack([tables[i] for i in block])
+
+    def log_jacobian(self, dataset: np.ndarray) -> float:
+        """What takes the log density of a data set's codes to its own units."""
+        table = _table(dataset, self.context.structure)
+        return float(
+            sum(np.nansum(c.log_jacobian(x)) for c, x in zip(self.columns, table.T, strict=True))
+        )
+
+
+def _table(dataset: np.ndarray, structure: Structure) -> np.ndarray:
+    return dataset.reshape(1 if structure.vector else len(dataset), -1)
+
+
+def _join(parts: list[Cells]) -> Cells:
+    if not parts:
+        return Cells(np.empty((0, 0)), np.empty((3, 0)), np.empty(0, int), np.empty(0, int))
+    return Cells(*(np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)))
+
+
+def _check_shapes(
+    problem: Problem, structure: Structure, observed: np.ndarray, tables: list[np.ndarray]
+) -> None:
+    aligned = structure.vector or problem.covariates is not None or problem.groups is not None
+    for table in tables:
+        if aligned and table.shape != observed.shape:
+            raise ValueError(
+                f"A simulation has {table.size:,} numbers, and the data {observed.size:,}. With "
+                "covariates, groups or structure='vector', the simulator must return one row for "
+                "each row of the data, and a transformer must keep them."
+            )

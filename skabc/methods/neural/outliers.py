@@ -1,0 +1,103 @@
+"""The scan for outliers, on each row's normal score given its context."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skabc.methods.neural.encoding import Cells
+from skabc.methods.neural.likelihood import Learned, blocks
+from skabc.methods.neural.structure import Datasets, unsorted
+from skabc.methods.outliers.normal_scores import NormalScores
+from skabc.methods.outliers.scan import scan
+
+# Rows of simulations that set the scan's thresholds, and the limits on their data sets.
+_NULL_ROWS, _NULL_SETS = 100_000, (25, 300)
+# An outlier makes the next rows look odd too, until it is out of their context.
+_MAX_PASSES = 5
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """Rows that are set aside, and the rule that found them, which simulations must pass too."""
+
+    rows: np.ndarray  # (n,)
+    point: np.ndarray  # (1, d): where the scores are taken
+    axis: NormalScores
+    mask: np.ndarray
+
+    def flag(self, scores: np.ndarray) -> np.ndarray:
+        """Which rows of normal scores ``(m, k)`` lie where the outliers do."""
+        return np.take_along_axis(self.mask, self.axis.bins(scores), axis=1).max(axis=0)
+
+
+def normal_scores(
+    learned: Learned,
+    u: np.ndarray,
+    datasets: Datasets,
+    rng: np.random.Generator,
+    aside: np.ndarray | None = None,
+) -> list[np.ndarray]:
+    """Those of each data set, at its own point."""
+    scores = []
+    for block in blocks(datasets):
+        vector = learned.encoder.context.structure.vector
+        lengths = [0 if x is None else 1 if vector else len(x) for x in datasets[block]]
+        scores += learned.normal_scores(
+            u[block], learned.encoder(datasets[block], aside), lengths, rng
+        )
+    return scores
+
+
+def find_outliers(
+    learned: Learned,
+    point: np.ndarray,
+    predictive: list[np.ndarray],
+    lenient: bool,
+    rng: np.random.Generator,
+) -> Outliers | None:
+    """Scan the data's scores at ``point``, against those of ``predictive`` data sets there."""
+    observed, seed = learned.encoder.context.problem.compared, rng.integers(2**63)
+    predictive = predictive[-int(np.clip(_NULL_ROWS // len(observed), *_NULL_SETS)) :]
+    null = normal_scores(learned, point.repeat(len(predictive), axis=0), predictive, rng)
+    axis, rows = NormalScores(observed, null), np.zeros(len(observed), bool)
+    for _ in range(_MAX_PASSES if learned.encoder.context.structure.memory else 1):
+        [scores] = normal_scores(learned, point, [observed], np.random.default_rng(seed), rows)
+        found = Outliers(rows, point, axis, scan(axis, scores, null, lenient))
+        before, rows = rows, found.flag(scores)
+        if (rows == before).all():
+            break
+    return Outliers(rows, point, axis, found.mask) if rows.any() else None
+
+
+def observed_cells(learned: Learned, outliers: Outliers | None) -> list[Cells]:
+    """The data's cells, without the outliers."""
+    observed = [learned.encoder.context.problem.compared]
+    if outliers is None:
+        return learned.encoder(observed)
+    return [
+        c.take((c.rows < 0) | ~outliers.rows[c.rows])
+        for c in learned.encoder(observed, outliers.rows)
+    ]
+
+
+def simulated_cells(
+    learned: Learned, datasets: Datasets, outliers: Outliers | None, rng: np.random.Generator
+) -> list[Cells]:
+    """Simulations treated as the data were: without the same rows, and any that look like them.
+
+    Whatever bias that brings to the likelihood then shows in their scores, and is removed.
+    """
+    if outliers is None:
+        return learned.encoder(datasets)
+    aside = outliers.rows
+    datasets = unsorted(datasets, rng) if learned.encoder.context.exchangeable else datasets
+    factors = learned.encoder(datasets, aside)
+    lengths = [0 if x is None else len(x) for x in datasets]
+    scores = learned.normal_scores(outliers.point.repeat(len(datasets), 0), factors, lengths, rng)
+    dropped = outliers.flag(np.concatenate(scores)) | np.concatenate(
+        [np.resize(aside, m) for m in lengths]
+    )
+    starts = np.cumulative_sum(lengths, include_initial=True)
+    return [
+        c if (c.rows < 0).any() else c.take(~dropped[starts[c.owners] + c.rows]) for c in factors
+    ]

@@ -1,0 +1,164 @@
+"""Adaptive importance sampling of prior × likelihood^power.
+
+Each step goes along the geometric path from the proposal toward that target, as far as keeps the
+weights even, and fits the next proposal there. So the weights cannot collapse, and a run can stop
+before it leaves the parameters on which the networks were trained.
+"""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from skabc.methods.neural.coordinates import Unbounded
+from skabc.samplers.mixture import Mixture
+from skabc.samplers.tempering import fit_proposal
+from skabc.utils.weights import effective_size, moments, normalise, resample, whitener
+
+# Draws in a step, for each parameter plus one, and the share of them that stays effective.
+_DRAWS, _KEPT = 128, 0.2
+# Enough steps for a target a thousand times narrower in each of twenty parameters.
+_MAX_STEPS = 100
+# A polynomial stands in for a costly log likelihood if it predicts it to within this.
+_EMULATED = 0.03
+
+LogLikelihood = Callable[[np.ndarray], np.ndarray]
+
+
+class Draws(NamedTuple):
+    """Weighted draws, and a proposal that covers them."""
+
+    u: np.ndarray
+    weights: np.ndarray
+    log_likelihoods: np.ndarray
+    proposal: Mixture
+    arrived: bool  # whether they are from the target itself
+
+    @property
+    def best(self) -> np.ndarray:
+        """``(1, d)``: the draw of greatest likelihood, among those with some weight."""
+        likely = self.weights >= np.median(self.weights)
+        return self.u[[np.where(likely, self.log_likelihoods, -np.inf).argmax()]]
+
+
+def draw(
+    space: Unbounded, proposal: Mixture | None, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Coordinates in the prior's support, from the proposal or else from the prior."""
+    if proposal is None:
+        return space.coordinates(space.prior.draw_inside(size, rng)[0])
+    inside = space.prior.draw_inside(size, rng, lambda n, rng: space.points(proposal.draw(n, rng)))
+    return space.coordinates(inside[0])
+
+
+def temper(
+    space: Unbounded,
+    log_likelihood: LogLikelihood,
+    power: float,
+    proposal: Mixture | None,
+    rng: np.random.Generator,
+    max_shrinkage: float = np.inf,
+) -> Draws:
+    """Move from ``proposal``, or the prior, to the target, or until the draws have moved far.
+
+    That is a fall in their mean sd by the factor ``max_shrinkage``, or a shift by as many sds.
+    """
+    size, origin = _DRAWS * (space.dim + 1), None
+    for _ in range(_MAX_STEPS):
+        u = draw(space, proposal, size, rng)
+        values = np.nan_to_num(log_likelihood(u), nan=-np.inf, neginf=-1e300)
+        log_ratios = power * values
+        if proposal is not None:
+            log_ratios += space.log_density(u) - proposal.log_density(u)
+        log_ratios = (log_ratios - log_ratios.max()).clip(-1e12)
+        reach = _reach(log_ratios)
+        weights = normalise(reach * log_ratios)
+        origin = origin or moments(u, np.full(size, 1 / size))
+        rows = resample(weights, size, rng)
+        proposal = fit_proposal(u[rows], np.full(size, 1 / size), None, rng)
+        if reach == 1 or max(change(origin, moments(u, weights))) > max_shrinkage:
+            break
+    assert proposal is not None
+    return Draws(u, weights, values, proposal, reach == 1)
+
+
+def change(before: tuple[np.ndarray, ...], after: tuple[np.ndarray, ...]) -> tuple[float, float]:
+    """Between two means and covariances: the factor by which sds fell, and the shift in sds."""
+    whiten = whitener(before[1])
+    ratios = np.linalg.eigvalsh(whiten.T @ after[1] @ whiten).clip(1e-12)
+    shift = np.abs((after[0] - before[0]) @ whiten).max()
+    return float(max(np.exp(-np.log(ratios).mean() / 2), ratios[0] ** -0.25)), float(shift)
+
+
+def _reach(log_ratios: np.ndarray) -> float:
+    """The largest power of the ratios, up to 1, that keeps enough effective size."""
+
+    def surplus(log_reach: float) -> float:
+        return effective_size(normalise(np.exp(log_reach) * log_ratios)) - _KEPT * len(log_ratios)
+
+    if surplus(0) >= 0:
+        return 1.0
+    return float(np.exp(optimize.brentq(surplus, np.log(0.1 / -log_ratios.min()), 0, xtol=0.01)))
+
+
+def sample(
+    space: Unbounded,
+    log_likelihood: LogLikelihood,
+    proposal: Mixture,
+    ess: int,
+    rng: np.random.Generator,
+) -> Draws:
+    """Importance sampling of the posterior, until the effective size is ``ess``.
+
+    Every draw is weighed against the mixture of all proposals (Cornuet et al., 2012).
+    """
+    size, proposals, parts = max(_DRAWS * (space.dim + 1), ess // 2), [], []
+    for _ in range(_MAX_STEPS // 5):
+        u = proposal.draw(size, rng)
+        u = u[space.contains(u)]
+        proposals.append((1.0, proposal))
+        parts.append(np.column_stack([u, np.nan_to_num(log_likelihood(u), nan=-np.inf)]))
+        u, values = np.vstack(parts)[:, :-1], np.vstack(parts)[:, -1]
+        weights = normalise(space.log_density(u) + values - Mixture.join(proposals).log_density(u))
+        if effective_size(weights) >= ess:
+            break
+        if effective_size(weights) > _KEPT * size:
+            rows = resample(weights, 4 * size, rng)
+            proposal = fit_proposal(u[rows], np.full(len(rows), 1 / len(rows)), None, rng)
+    return Draws(u, weights, values, proposal, True)
+
+
+def emulated(log_likelihood: LogLikelihood) -> LogLikelihood:
+    """The same function, from a polynomial through some of the points wherever that predicts it.
+
+    The log likelihood of many rows is costly, and for the same reason nearly quadratic.
+    """
+
+    def evaluate(u: np.ndarray) -> np.ndarray:
+        d = u.shape[1]
+        terms = [
+            c
+            for p in range(4 if d < 7 else 3)
+            for c in itertools.combinations_with_replacement(range(d), p)
+        ]
+        size = 2 * len(terms) + 24
+        if 2 * size > len(u):
+            return log_likelihood(u)
+        white = (u - u.mean(axis=0)) @ whitener(np.atleast_2d(np.cov(u.T)))
+        design = np.column_stack([white[:, list(term)].prod(axis=1) for term in terms])
+        # The outermost points are among those evaluated, so that the others are interpolated.
+        order = np.argsort(-np.vecdot(white, white))
+        known = np.zeros(len(u), bool)
+        known[order[: size // 4]] = known[
+            order[np.linspace(size // 4, len(u) - 1, size - size // 4, dtype=int)]
+        ] = True
+        values = np.empty(len(u))
+        values[known] = log_likelihood(u[known])
+        slopes = np.linalg.lstsq(design[known], np.nan_to_num(values[known]))[0]
+        error = np.linalg.norm(values[known] - design[known] @ slopes) / np.sqrt(size - len(terms))
+        values[~known] = design[~known] @ slopes if error < _EMULATED else log_likelihood(u[~known])
+        return values
+
+    return evaluate
