@@ -181,7 +181,7 @@ class MDEstimator(Estimator):
         elif errors.cov_type != "model":
             covariance = from_data(summary, problem, errors.cov_type, errors.resampling, rng)
         if covariance is not None:
-            check_usable(covariance, weights, names)
+            check_usable(covariance, weights, names, problem.prior.dim)
         moments = Moments(simulation, summary, summary.observed)
         fit = estimate_by_moments(
             moments, weights, covariance, start, errors.n_replicates, rng, messages

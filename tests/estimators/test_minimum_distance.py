@@ -7,8 +7,10 @@ from sklearn.exceptions import ConvergenceWarning
 import skabc
 from skabc import MDEstimator
 from skabc.methods.local_regression import Quadratic
+from skabc.methods.minimum_distance.polish import polish
 from skabc.methods.minimum_distance.sandwich import FeatureModel
 from skabc.models import MovingAverage, Normal, NormalMixture
+from skabc.samplers import Particles
 from skabc.summaries import Autocovariances, Moments
 
 N = 200
@@ -97,6 +99,31 @@ def test_mirror_modes_are_reported():
     with pytest.warns(ConvergenceWarning, match="not unique"):
         estimator = fit(NormalMixture(), prior, y)
     assert abs(estimator.params_["mu"]) == pytest.approx(2, abs=0.35)
+
+
+def test_the_closest_mode_wins_over_the_fullest():
+    rng = np.random.default_rng(0)
+    points = np.append(rng.normal(-5, 0.1, 40), rng.normal(5, 0.1, 10))[:, None]
+    cloud = Particles(points, np.full(50, 0.02), np.where(points < 0, 2.0, 1.0))
+
+    def fit_local(draws, final, checked):
+        design = draws(200, rng)
+        regression = Quadratic(design, design + rng.normal(0, 0.1, design.shape))
+        return FeatureModel(regression, draws.centre, None)
+
+    minimum = polish(cloud, skabc.Prior({"a": stats.norm()}), np.array([np.nan]), fit_local, 1.0)
+    assert minimum.point.item() == pytest.approx(5, abs=0.3)
+
+
+def test_outliers_may_be_kept():
+    y = np.vstack([np.random.default_rng(0).normal(size=(100, 2)), [[30, 30]]])
+    pair = skabc.vectorized(lambda mu, size, rng: mu[..., None] + rng.standard_normal((*size, 2)))
+    options = {"distance": "hellinger", "n_simulations": 5000}
+    auto, kept = (
+        fit(pair, {"mu": stats.norm()}, y, outliers=o, **options) for o in ("auto", "keep")
+    )
+    assert (np.flatnonzero(auto.outliers_).tolist(), kept.outliers_) == ([100], None)
+    assert kept.params_.item() == pytest.approx(y[:-1].mean(), abs=0.07)
 
 
 def test_counts_with_a_discrete_parameter():

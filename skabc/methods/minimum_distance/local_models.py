@@ -16,9 +16,13 @@ from skabc.methods.minimum_distance.sandwich import FeatureModel
 from skabc.methods.minimum_distance.surface import SquaredDistances, SurfaceModel
 from skabc.methods.outliers.scan import FEWEST_ROWS
 from skabc.methods.search import search
+from skabc.problem import Prior
+from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.simulation import Simulation, Statistic
 
 _SEARCH_SHARE = 0.5
+# A proposal around a start has this share of the prior's spread, and these draws a parameter.
+_AROUND, _N_AROUND = 0.05, 100
 # Rows times directions for a surface, which keeps them for each bootstrap sample: 3 GB in all.
 _MAX_SURFACE_NUMBERS = 2_000_000
 # Points in a rough and in the final design. Each stands for n_replicates simulations.
@@ -27,6 +31,10 @@ _DESIGN = {"features": (250, 1500), "surface": (150, 600)}
 _WIDTH = {"features": 1.0, "surface": 3.0}
 # Bootstrap samples behind a covariance of features, and for a rough and a final surface.
 _N_RESAMPLES, _N_SURFACES = 1000, (40, 200)
+# Simulations at a design's centre that check its fit, if the budget left is this many times that.
+_N_CHECKED, _CHECK_BUDGET = 32, 50
+# A fit may miss them by this multiple of the variance that noise explains.
+_NOISE_ALLOWED = 4.0
 # Data sets for each point of a surface, if the distance cannot pool them.
 _MOST_MEASURED = 3
 
@@ -61,9 +69,20 @@ def minimise_distance(
         )
     _check_surface(distance, observed)
     masks = may_set_aside and _needs_masks(distance, observed)
+    if not np.isnan(start).all() and simulation.start is None:
+        simulation.start = _around(start, problem.prior, rng)
     found = search(simulation, distance, observed, _SEARCH_SHARE, rng, messages, masks)
     local = LocalModels(simulation, distance, observed, errors, masks, rng)
-    return polish(found.last, problem.prior, local, local.width), found.history, local.outliers
+    minimum = polish(found.last, problem.prior, start, local, local.width)
+    return minimum, found.history, local.outliers
+
+
+def _around(start: np.ndarray, prior: Prior, rng: np.random.Generator) -> Mixture:
+    """A first proposal: the prior, drawn toward the coordinates of ``start`` that are not NaN."""
+    points = prior.draw_inside(_N_AROUND * prior.dim, rng)[0]
+    near = start + _AROUND * (points - np.median(points, axis=0))
+    points = np.where(np.isnan(start), points, near)
+    return fit_mixture(points, np.full(len(points), 1 / len(points)), rng).defensive()
 
 
 def _check_surface(distance: Distance, observed: np.ndarray) -> None:
@@ -127,9 +146,11 @@ class LocalModels:
             self.noise = np.atleast_2d(np.cov(values[np.isfinite(values).all(axis=1)].T))
             self.noise *= self.errors.resampling.correction
 
-    def __call__(self, draws: Draws, final: bool) -> FeatureModel | SurfaceModel:
+    def __call__(
+        self, draws: Draws, final: bool, checked: bool
+    ) -> FeatureModel | SurfaceModel | None:
         if self.kind == "surface":
-            return self._surface(draws, final)
+            return self._surface(draws, final, checked)
         if self.masks:
             size = min(n_predictive(len(self.observed)), self.simulation.remaining // 20 + 1)
             roots = masked_roots(self.simulation, self.observed, draws(size, self.rng), not final)
@@ -137,10 +158,10 @@ class LocalModels:
             self.outliers, target = roots.outliers, roots.observed
         else:
             target = self.features(self.observed[None])[0]
-        regression = self._regress(draws, final, self.features, len(target), 1)
-        return FeatureModel(regression, target, self.noise)
+        regression = self._regress(draws, final, checked, self.features, len(target), 1)
+        return FeatureModel(regression, target, self.noise) if regression else None
 
-    def _surface(self, draws: Draws, final: bool) -> SurfaceModel:
+    def _surface(self, draws: Draws, final: bool, checked: bool) -> SurfaceModel | None:
         size = min(_N_SURFACES[final], max(self.simulation.remaining // 20, 10))
         samples = simulated = self.simulation.datasets(np.tile(draws.centre, (size, 1)))
         if self.errors.cov_type != "model":
@@ -148,11 +169,18 @@ class LocalModels:
         refitted = [clone(self.distance).fit(sample, lambda _: simulated) for sample in samples]
         statistic = SquaredDistances([self.distance, *refitted])
         n_pooled = self.errors.n_replicates if self.distance.pools else 1
-        return SurfaceModel(self._regress(draws, final, statistic, 1 + len(samples), n_pooled))
+        regression = self._regress(draws, final, checked, statistic, 1 + len(samples), n_pooled)
+        return SurfaceModel(regression) if regression else None
 
     def _regress(
-        self, draws: Draws, final: bool, statistic: Statistic, width: int, n_pooled: int
-    ) -> Quadratic:
+        self,
+        draws: Draws,
+        final: bool,
+        checked: bool,
+        statistic: Statistic,
+        width: int,
+        n_pooled: int,
+    ) -> Quadratic | None:
         n_points = max(_DESIGN[self.kind][final], (10, 30)[final] * n_terms(len(draws.root)))
         affordable = self.simulation.remaining // (1 if final else 8)
         size = max(min(n_points * self.errors.n_replicates, affordable) // n_pooled, 1)
@@ -160,4 +188,21 @@ class LocalModels:
             # Each simulation is measured against every bootstrap sample, at far more cost.
             size = min(size, _MOST_MEASURED * n_points)
         design = simulate_design(self.simulation, draws(size, self.rng), statistic, width, n_pooled)
-        return Quadratic(design.points[:, draws.free], design.features)
+        regression = Quadratic(design.points[:, draws.free], design.features)
+        if not checked or self.simulation.remaining < _CHECK_BUDGET * _N_CHECKED * n_pooled:
+            return regression
+        points = np.tile(draws.centre, (_N_CHECKED, 1))
+        values = self.simulation.near(points, statistic, (width,), n_pooled, "centre")[1]
+        missed = _misses(regression, draws.centre[draws.free], values[~np.isnan(values[:, 0])])
+        return None if missed else regression
+
+
+def _misses(regression: Quadratic, point: np.ndarray, values: np.ndarray) -> bool:
+    """Whether a fit is further from simulations ``(n, f)`` at a point than their sd, and noise."""
+    if len(values) < _N_CHECKED / 2:
+        return False
+    local = (point - regression.centre) @ regression.whiten
+    variances = np.linalg.svdvals(values - values.mean(axis=0)) ** 2 / (len(values) - 1)
+    noise = variances.sum() * (1 / len(values) + regression.leverage(local))
+    gap = regression(local) - values.mean(axis=0)
+    return bool(gap @ gap > variances[0] + _NOISE_ALLOWED * noise)

@@ -11,11 +11,13 @@ from skabc.methods.minimum_distance.results import EDGE, Minimum, on_bounds, uni
 from skabc.problem.prior import Prior
 from skabc.samplers import Particles
 from skabc.samplers.modes import label_modes
-from skabc.utils.weights import covariance_root, moments
+from skabc.utils.weights import covariance_root, moments, whitener
 
 # In each rough step, the factor on the design's variance along a flat direction. It looks for a
 # faint slope; were it to grow for ever, a curved ridge would look identified.
 _GROWTH = (9.0, 4.0, 2.0, 1.0, 1.0, 1.0)
+# Along a curved ridge, the design may bend away by this many sds of the noise.
+_BEND = 1.0
 # The least and the greatest factor along other directions.
 _CHANGE = (1 / 16, 9.0)
 # A local model is trusted up to this many sds of its design.
@@ -26,6 +28,8 @@ _RIVAL = 4.0
 _ONE_LEVEL = 0.98
 # The design's least variance for a discrete parameter, so that it sees the neighbouring values.
 _DISCRETE_VARIANCE = 0.3
+# Designs in a row that may prove too wide for a quadratic, and the factor on their variance.
+_MAX_NARROWED, _NARROWING = 4, 1 / 9
 # Other modes that hold this share of the search's draws fit about as well.
 _RIVAL_SHARE = 0.1
 
@@ -40,6 +44,9 @@ class LocalModel(Protocol):
 
     def uncertainty(self, local: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The minimiser's covariance ``(d, d)``, and the flat directions ``(d, r)`` left out."""
+
+    def bends(self, directions: np.ndarray) -> np.ndarray:
+        """How far the fit curves along each of ``(d, r)`` directions, in sds of the noise."""
 
 
 class Draws(NamedTuple):
@@ -60,14 +67,19 @@ class Draws(NamedTuple):
 
 
 def polish(
-    cloud: Particles, prior: Prior, fit_local: Callable[[Draws, bool], LocalModel], width: float
+    cloud: Particles,
+    prior: Prior,
+    start: np.ndarray,
+    fit_local: Callable[[Draws, bool, bool], LocalModel | None],
+    width: float,
 ) -> Minimum:
-    """Minimise within the search's best mode.
+    """Minimise within the search's closest mode or, unless ``start`` is NaN, the one nearest that.
 
-    ``fit_local(draws, final)`` simulates and fits a local model. Each design is given ``width``
-    times the covariance of the estimate.
+    ``fit_local(draws, final, checked)`` simulates and fits a local model; if ``checked``, it gives
+    None for one that misses simulations at the centre, as on a curved ridge. Each design is given
+    ``width`` times the covariance of the estimate.
     """
-    centre, spread, free, rivals = _best_mode(cloud, prior)
+    centre, spread, free, rivals = _best_mode(cloud, prior, start)
     covariance, nowhere = np.zeros((prior.dim, prior.dim)), np.zeros(prior.dim, bool)
     many = _RIVAL_SHARE * len(cloud.points)
     if not free.any():
@@ -76,21 +88,29 @@ def polish(
     for step in range(len(_GROWTH) + 1):
         final = settled or step == len(_GROWTH)
         draws = Draws(prior, centre, _design_root(spread, ~prior.continuous[free]), free)
-        model = fit_local(draws, final)
+        for n_left in range(_MAX_NARROWED * prior.continuous[free].all() * (not final), -1, -1):
+            if model := fit_local(draws, final, n_left > 0):
+                break
+            draws = draws._replace(root=draws.root * np.sqrt(_NARROWING))
+            rivals = rivals if step or not np.isnan(start).all() else cloud.points
+        assert model is not None
         colour = np.linalg.inv(model.regression.whiten)
         centre, local = _minimise(model, colour, draws)
         local_covariance, flat = model.uncertainty(local)
         firm = local - flat @ (flat.T @ local)
         if final:
             break
-        variances, axes = np.linalg.eigh(width * local_covariance + _GROWTH[step] * flat @ flat.T)
+        growth = _BEND / model.bends(flat).clip(_BEND / _GROWTH[step])
+        variances, axes = np.linalg.eigh(width * local_covariance + growth * flat @ flat.T)
         spread = colour.T @ (axes * variances.clip(*_CHANGE)) @ axes.T @ colour
         settled = bool(np.abs(firm).max() < 1 and 1 / 3 < variances[0] <= variances[-1] < 3)
 
     covariance[np.ix_(free, free)] = colour.T @ local_covariance @ colour
     axes = colour @ np.eye(prior.dim)[free]
     on_bound = on_bounds(prior, centre, axes)
-    distant = (np.abs(rivals - centre) > _RIVAL * np.linalg.norm(axes, axis=0)).any(axis=1)
+    offsets = (rivals - centre)[:, free] @ np.linalg.inv(colour)
+    distant = np.sqrt(np.mean(offsets**2, axis=1)) > _RIVAL
+    distant |= (np.rint(rivals) != centre)[:, ~free].any(axis=1)
     return Minimum(
         _round(centre, covariance, prior),
         covariance,
@@ -102,12 +122,14 @@ def polish(
     )
 
 
-def _best_mode(cloud: Particles, prior: Prior) -> tuple[np.ndarray, ...]:
-    """A central draw of the largest mode, a covariance, the free coordinates, and other draws."""
+def _best_mode(cloud: Particles, prior: Prior, start: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A central draw of the best mode, a covariance, the free coordinates, and other draws."""
     points = np.where(prior.continuous, cloud.points, np.rint(cloud.points))
-    labels = label_modes(cloud.points)
-    members = labels == np.bincount(labels).argmax()
-    rivals = points[~members]
+    labels, distances = label_modes(cloud.points), cloud.outputs[:, 0]
+    if chosen := not np.isnan(start).all():
+        distances = np.nansum(((points - start) / cloud.points.std(axis=0)) ** 2, axis=1)
+    members = _closest(labels, distances, prior.dim + 2)
+    rivals = points[:0] if chosen else points[~members]
     free = prior.continuous.copy()
     for column in np.flatnonzero(~free):
         levels, counts = np.unique(points[members, column], return_counts=True)
@@ -118,9 +140,15 @@ def _best_mode(cloud: Particles, prior: Prior) -> tuple[np.ndarray, ...]:
     if len(points) <= free.sum() + 1:
         raise ValueError("The search found too few close simulations. Raise n_simulations.")
     mean, covariance = moments(points, np.full(len(points), 1 / len(points)))
-    scale = np.sqrt(np.diag(covariance))
-    central = np.linalg.norm((points - mean) / np.where(scale > 0, scale, 1), axis=1).argmin()
+    central = np.linalg.norm((points - mean) @ whitener(covariance), axis=1).argmin()
     return points[central], 2 * covariance[np.ix_(free, free)], free, rivals
+
+
+def _closest(labels: np.ndarray, distances: np.ndarray, least: int) -> np.ndarray:
+    """Which draws have the label of least median distance, among those with enough draws."""
+    found, counts = np.unique(labels, return_counts=True)
+    enough = found[counts >= min(least, counts.max())]
+    return labels == min(enough, key=lambda label: np.median(distances[labels == label]))
 
 
 def _design_root(spread: np.ndarray, discrete: np.ndarray) -> np.ndarray:

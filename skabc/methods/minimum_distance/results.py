@@ -76,7 +76,7 @@ def by_parameter(minimum: Minimum, prior: Prior, messages: list[str]) -> dict[st
         for name, reason in _REASONS.items()
         if (status == name).any()
     ]
-    if minimum.has_rival:
+    if minimum.has_rival and not minimum.unidentified.any():
         messages.append(
             "Another, separate region fits about as well, so the estimate is not unique and its "
             "errors are local. Restrict the prior to one region, or use CalibratedABC."

@@ -63,3 +63,7 @@ class FeatureModel:
             bread = full if (np.linalg.eigvalsh(full - 0.25 * bread) > 0).all() else bread
         influence = basis @ np.linalg.inv(bread)
         return influence @ meat[np.ix_(firm, firm)] @ influence.T, axes[:, ~firm]
+
+    def bends(self, directions: np.ndarray) -> np.ndarray:
+        hessians = self.scale * self.regression.hessians()
+        return np.linalg.norm((directions * (hessians @ directions)).sum(axis=1), axis=0) / 2

@@ -52,3 +52,7 @@ class SurfaceModel:
         minima = np.matvec(inverses[1:], self.regression.jacobian(local)[1:])
         noise = inverses[0] @ self.regression.gradient_covariance(local, 0) @ inverses[0]
         return np.atleast_2d(np.cov(minima.T)) + noise, axes[:, ~firm]
+
+    def bends(self, directions: np.ndarray) -> np.ndarray:
+        """Nothing: a direction is flat only if the surface has no curvature along it."""
+        return np.zeros(directions.shape[1])

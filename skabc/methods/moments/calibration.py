@@ -89,7 +89,7 @@ def left_out_forms(gaps: np.ndarray) -> np.ndarray:
 
 def tail_probability(statistic: float, df: int, null: np.ndarray | None) -> float:
     """The share of the ``null`` draws beyond a statistic; without any, that of a χ²."""
-    if null is None or len(null) < 2 * _LEAST_BEYOND:
+    if null is None or np.count_nonzero(null) < 2 * _LEAST_BEYOND:
         return float(stats.chi2.sf(statistic, df))
     if (null > statistic).sum() >= _LEAST_BEYOND:
         return float(np.mean(null > statistic))

@@ -1,5 +1,6 @@
 """The covariance of the observed moments, from the data alone."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,18 +22,22 @@ NO_TERMS = (
 )
 # Bootstrap samples behind a covariance, at least, and for each moment.
 _N_RESAMPLES, _PER_MOMENT = 1000, 10
+# Data sets of the fitted model that are resampled along with the data of a regression.
+_N_RESAMPLED_FITS = 16
 
 
 class DataCovariance(NamedTuple):
     """An estimate ``(f, f)``, and how to tell its own error.
 
     ``of_datasets`` is the same estimator as a statistic, flattened. Without one, the estimate is
-    taken to be Wishart with these degrees of freedom.
+    taken to be Wishart with these degrees of freedom. In a regression, the estimate includes what
+    the covariates explain, until ``about`` is given data sets from the fitted model.
     """
 
     matrix: np.ndarray
     dof: float = np.inf
     of_datasets: Statistic | None = None
+    about: Callable[[list[np.ndarray]], "DataCovariance"] | None = None
 
 
 def from_data(
@@ -43,40 +48,78 @@ def from_data(
     rng: np.random.Generator,
 ) -> DataCovariance:
     """By a formula for "hac" and "cluster", if the moments are means; else by the bootstrap."""
-    observed = problem.compared
-    if cov_type in ("hac", "cluster") and summary.terms(observed) is not None:
-        formula = _OfTerms(summary.terms, resampling)
-        matrix = formula(observed[None]).reshape(len(summary.names), -1)
-        return DataCovariance(matrix, resampling.dof, formula)
-    if cov_type == "hac":
+    if cov_type in ("hac", "cluster") and summary.terms(problem.compared) is not None:
+        about = functools.partial(_by_formula, summary, problem, resampling)
+    elif cov_type == "hac":
         raise ValueError(NO_TERMS)
-    if problem.covariates is not None and len(problem.covariates) != len(observed):
+    elif problem.covariates is None or len(problem.covariates) == len(problem.compared):
+        about = functools.partial(_by_bootstrap, summary, problem, resampling, rng)
+    else:
         raise ValueError(
             "The transformer changes the number of rows, so a bootstrap would part y from its rows "
             "of X. Use cov_type='model'."
         )
-    values = []
+    return about([])._replace(about=None if problem.covariates is None else about)
+
+
+def _by_formula(
+    summary: JointSummary, problem: Problem, resampling: Resampling, fitted: list[np.ndarray]
+) -> DataCovariance:
+    centre = sum(np.asarray(summary.terms(x)) / len(fitted) for x in _aligned(fitted, problem))
+    formula = _OfTerms(summary.terms, centre, resampling)
+    matrix = formula(problem.compared[None]).reshape(len(summary.names), -1)
+    return DataCovariance(matrix, resampling.dof, formula)
+
+
+@np.errstate(all="ignore")
+def _by_bootstrap(
+    summary: JointSummary,
+    problem: Problem,
+    resampling: Resampling,
+    rng: np.random.Generator,
+    fitted: list[np.ndarray],
+) -> DataCovariance:
+    datasets = np.array([problem.compared, *_aligned(fitted[:_N_RESAMPLED_FITS], problem)])
+    values, n_fitted = [], len(datasets) - 1
     for _ in range(max(_N_RESAMPLES, _PER_MOMENT * len(summary.names))):
         rows, groups = resampling.rows(rng)
         covariates = None if problem.covariates is None else problem.covariates[rows]
-        with np.errstate(all="ignore"):
-            values.append(summary.given(covariates, groups)(observed[rows][None])[0])
+        own, *others = summary.given(covariates, groups)(datasets[:, rows])
+        values.append(own - sum(others) / max(n_fitted, 1))
     found = np.array(values)[np.isfinite(values).all(axis=1)]
     if len(found) < len(values) / 2:
         raise ValueError(
             "The summaries of most bootstrap samples are not finite. Use cov_type='model'."
         )
-    return DataCovariance(covariance(found) * resampling.correction, resampling.dof)
+    # The mean of the fitted data sets has its own noise.
+    share = n_fitted / (n_fitted + 1) or 1
+    return DataCovariance(covariance(found) * resampling.correction * share, resampling.dof)
 
 
-def check_usable(estimate: DataCovariance, weights: str | np.ndarray, names: list[str]) -> None:
-    """Raise if a moment has no variance, or if optimal weights would be mostly noise."""
+def _aligned(fitted: list[np.ndarray], problem: Problem) -> list[np.ndarray]:
+    if any(len(dataset) != len(problem.compared) for dataset in fitted):
+        raise ValueError(
+            "For errors from the data, the simulator must give a row for each row of X. Otherwise "
+            "use cov_type='model'."
+        )
+    return fitted
+
+
+def check_usable(
+    estimate: DataCovariance, weights: str | np.ndarray, names: list[str], dim: int
+) -> None:
+    """Raise if a moment has no variance, or there are too few groups or blocks for the task."""
     if constant := [name for name, v in zip(names, np.diag(estimate.matrix), strict=True) if not v]:
         raise ValueError(
             f"The variance of {', '.join(constant[:5])} comes out as zero. Drop those moments, "
             "give them a variance in moments_cov, or use cov_type='model'."
         )
-    if Weighting(weights).is_optimal and 1 < len(names) > estimate.dof:
+    if estimate.dof < dim:
+        raise ValueError(
+            f"The errors of {dim} parameter(s) need more groups or blocks: these are worth "
+            f"{estimate.dof:.1f} degrees of freedom. Use finer ones, or cov_type='model'."
+        )
+    if Weighting(weights).is_optimal and len(names) > estimate.dof:
         raise ValueError(
             f"The covariance of {len(names)} moments rests on {estimate.dof:.0f} degrees of "
             "freedom, too few groups or blocks to invert it. Use weights='diagonal', fewer "
@@ -87,12 +130,14 @@ def check_usable(estimate: DataCovariance, weights: str | np.ndarray, names: lis
 @dataclass(frozen=True, eq=False)
 class _OfTerms:
     terms: Callable[[np.ndarray], np.ndarray | None]
+    centre: np.ndarray | int  # (n, f): the terms' means given the covariates; or 0
     resampling: Resampling
 
     def __call__(self, datasets: np.ndarray) -> np.ndarray:
         return np.array([self._covariance(np.asarray(self.terms(x))).ravel() for x in datasets])
 
     def _covariance(self, terms: np.ndarray) -> np.ndarray:
+        terms = terms - self.centre
         if self.resampling.groups is None:
             return newey_west(terms, self.resampling.block_length)
         return clustered(terms, self.resampling.groups)

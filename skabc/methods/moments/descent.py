@@ -13,14 +13,16 @@ from skabc.methods.moments.linearisation import Linearisation, Moments
 from skabc.methods.moments.support import Step, Support
 from skabc.methods.moments.weighting import Weighting, completed, diagonal, inverse_root
 
-# Far from the data, this share of the gap counts as noise.
-_BLUR = 0.2
-# The share of the way to an edge that a rough and a fine step may cover.
-_ROUGH_REACH, FINE_REACH = 0.9, 0.999
-# Steps of these standard errors need no line search, and end a rough and a fine descent.
-_ROUGH_STEP, _FINE_STEP = 1.5, 0.35
+# Far from the data, this share of the gap counts as noise, and once that is no help, this.
+_BLURS = (0.15, 0.005)
+# The share of the way to an edge that a step and the last step may cover.
+_ROUGH_REACH, FINE_REACH = 0.7, 0.999
+# A step of fewer axes and standard errors than this needs no line search.
+_UNCHECKED = 2.0
+# A step of this many standard errors, beyond its noise, ends a polish.
+_FINE_STEP = 0.35
 # Unless the axes were wrong by over this factor.
-_SETTLED = 3.0
+_SETTLED = 4.0
 # Iterations of a rough and a fine descent.
 _MAX_ROUGH, _MAX_FINE = 40, 8
 # A rough one gives up unless so many iterations bring the objective down to this share.
@@ -59,23 +61,36 @@ def descend(
 ) -> Solution:
     """Come near a minimum, before the simulations spent pass ``limit``."""
     earlier: list[tuple[np.ndarray, np.ndarray]] = []
+    nearby, everywhere, blurs = None, np.eye(len(point)), list(_BLURS)
     for _ in range(_MAX_ROUGH):
-        local = Linearisation(moments, point, axes, n_each)
-        unit = inverse_root(_blurred_noise(local))
+        local = Linearisation(moments, point, axes, n_each, nearby)
         support = Support(moments.prior, point, local.axes, local.anchor, _ROUGH_REACH)
+        for blur in blurs:
+            unit = inverse_root(_blurred_noise(local, blur))
+            move = step(support, local, unit, everywhere).move
+            change, rest = (
+                g @ unit for g in (move @ local.slopes, local.gap + move @ local.slopes)
+            )
+            if not (
+                near := change @ change < len(point) * (1 + rest @ rest / len(local.deviations))
+            ):
+                break
+        blurs = blurs[blurs.index(blur) :]
         axes, off = local.next_axes(unit)
-        everywhere = np.eye(len(point))
-        move = step(support, local, unit, everywhere).move
-        near = np.linalg.norm(move @ local.slopes @ unit) < _ROUGH_STEP * np.sqrt(len(point) / 2)
         if near:
             move = step(support, local, unit, local.directions(unit)[0]).move
+        if near := near and np.linalg.norm(move) < _UNCHECKED:
             gap = local.gap + move @ local.slopes
         else:
             move, gap = _line_search(support, local, unit, everywhere, move)
         point, converged = support.moved(move), bool(near and off < _SETTLED)
-        moments.record(point, float(np.linalg.norm(gap @ inverse_root(diagonal(local.noise)))))
+        nearby = local if near else None
+        moments.record(point, local.distance(gap))
         spent = moments.simulation.n_spent + cost(moments, n_each) > limit
-        earlier.append((local.gap, unit))
+        # Progress is not expected while the axes, or the longest step, hold it back.
+        earlier += [(local.gap, unit)] * (
+            off < 2 * _SETTLED and float(np.linalg.norm(move)) < 0.9 * _TRUST
+        )
         stalled = len(earlier) > _PATIENCE and _has_stalled(earlier[-1 - _PATIENCE], earlier[-1])
         if converged or spent or stalled:
             break
@@ -88,12 +103,15 @@ def _has_stalled(then: tuple[np.ndarray, ...], now: tuple[np.ndarray, ...]) -> b
     return bool(sizes[1] >= _PROGRESS * sizes[0])
 
 
-def _blurred_noise(local: Linearisation) -> np.ndarray:
+def _blurred_noise(local: Linearisation, blur: float) -> np.ndarray:
     """Σ + c D, where D is the design's variance of each moment, and c grows with gᵀD⁻¹g."""
-    noise = local.noise if len(local.gaps) >= len(local.gap) + _SPARE else diagonal(local.noise)
+    noise = (
+        local.noise if len(local.deviations) >= len(local.gap) + _SPARE else diagonal(local.noise)
+    )
+    noise = noise + local.moments.covariance
     spread = np.where(local.spread > 0, local.spread, local.gap**2)
     excess = np.mean(local.gap**2 / np.where(spread > 0, spread, 1))
-    return noise + _BLUR**2 * excess * min(excess, 1) * np.diag(spread)
+    return noise + blur**2 * excess * min(excess, 1) * np.diag(spread)
 
 
 def polish(
@@ -101,29 +119,37 @@ def polish(
 ) -> Solution:
     """Reach the minimum for the user's weights, with ``n_each`` simulations for each difference."""
     point, axes, gain = start.point, start.axes, 1.0
+    nearby = start.local if start.converged else None
     last = np.zeros(len(moments.observed))
     for count in range(_MAX_FINE):
-        local = Linearisation(moments, point, axes, n_each)
-        if count < _MAX_FINE // 2:  # Weights that follow the estimate may never come to rest.
+        local = Linearisation(moments, point, axes, n_each, nearby)
+        if count < _MAX_FINE - 2:  # Weights that follow the estimate may never come to rest.
             metric, unit = metrics(local, weighting)
-        support = Support(moments.prior, point, local.axes, local.anchor, FINE_REACH)
         axes, off = local.next_axes(unit)
+        if not weighting.is_optimal:
+            # A heavily weighted moment's noise then stays out of the directions that it ignores.
+            axes = (
+                np.linalg.svd(axes @ np.linalg.solve(local.axes, local.slopes) @ metric).U.T @ axes
+            )
         firm = local.directions(unit)[0]
+        support = Support(moments.prior, point, local.axes, local.anchor, FINE_REACH)
         move = step(support, local, metric, firm).move
-        size = standard_errors(local, metric, unit, firm, move)
-        change = move @ local.slopes
+        size, change = standard_errors(local, metric, unit, firm, move), move @ local.slopes
+        # What noise alone would make of a step.
+        jitter = 2 * (len(point) + np.sum(((local.gap + change) @ unit) ** 2)) / len(local.gaps)
+        converged = bool(size**2 < min(_FINE_STEP**2 + jitter, 1) and off < _SETTLED)
+        if not converged:
+            support = Support(moments.prior, point, local.axes, local.anchor, _ROUGH_REACH)
+            move = step(support, local, metric, firm).move
         # Kesten's rule: steps that turn back without shrinking are overshooting.
         gain /= 1 + (-(change @ unit) @ (last @ unit) > np.sum((last @ unit) ** 2) / 2)
-        if size > _ROUGH_STEP:
-            move, gap = _line_search(support, local, metric, firm, move)
+        if max(size, float(np.linalg.norm(move))) > _UNCHECKED:
+            (move, gap), nearby = _line_search(support, local, metric, firm, move), None
         else:
-            move = gain * move if moments.prior.continuous.all() else move
-            gap = local.gap + move @ local.slopes
+            move = gain * move if moments.prior.continuous.all() and not converged else move
+            gap, nearby = local.gap + move @ local.slopes, local
         point, last = support.moved(move), change
-        moments.record(point, float(np.linalg.norm(gap @ inverse_root(diagonal(local.noise)))))
-        # What noise alone would make of a step.
-        jitter = 3 * (len(point) + np.sum((gap @ unit) ** 2)) / len(local.gaps)
-        converged = bool(size**2 < _FINE_STEP**2 + jitter and off < _SETTLED)
+        moments.record(point, local.distance(gap))
         if converged or moments.simulation.n_spent + cost(moments, n_each) > limit:
             break
     return Solution(point, axes, gap, local, metric, unit, converged)
@@ -133,8 +159,8 @@ def metrics(local: Linearisation, weighting: Weighting) -> tuple[np.ndarray, np.
     """The objective's metric, and one of the same span that whitens the moments."""
     noise = weighting.covariance
     if noise is None:
-        noise = local.noise if can_invert(*local.gaps.shape) else diagonal(local.noise)
-        noise = completed(noise, local.gap, len(local.gaps))
+        noise = local.noise if can_invert(*local.deviations.shape) else diagonal(local.noise)
+        noise = completed(noise, local.gap, len(local.deviations))
     metric = weighting.metric(noise)
     return metric, metric @ inverse_root(metric.T @ noise @ metric)
 

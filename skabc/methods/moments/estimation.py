@@ -1,6 +1,7 @@
 """The whole fit, and its sharing of the budget: search, compare, polish, and check."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy import stats
@@ -10,7 +11,7 @@ from skabc.methods.moments.descent import Solution, can_invert, cost, polish
 from skabc.methods.moments.inference import MomentFit, infer
 from skabc.methods.moments.linearisation import Moments
 from skabc.methods.moments.multistart import closest_first, is_same, minima
-from skabc.methods.moments.weighting import Weighting
+from skabc.methods.moments.weighting import Weighting, inverse_root
 
 # The least budget, for each parameter plus one and for each moment.
 _LEAST = (60, 6)
@@ -21,11 +22,17 @@ _MAX_COMPARED = 3
 # Simulations at the point in the last polish, for each replicate and for each moment.
 _FINAL = (64, 16)
 # A misfit J adds about J/S to the variance, so S rises to keep that this small, up to this factor.
-_MISFIT_NOISE, _MAX_GROWTH = 0.05, 8
+_MISFIT_NOISE, _GROWTH = 0.05, 8
 # Another minimum is a rival if its J is within this much of the best one's.
 _RIVAL = stats.chi2.isf(0.01, 1)
+# Data sets that show what the covariates explain of each row's moments.
+_N_FITTED = 200
+# The fewest simulations that check an estimate, and those beyond one for each moment.
+_SPARE = 10
+# Simulations times moments at a point, beyond which only a covariance's needs are met.
+_MAX_NUMBERS = 2_000_000
 # Polishes, each followed by a check.
-_MAX_ATTEMPTS = 3
+_MAX_ATTEMPTS = 4
 
 
 def estimate_by_moments(
@@ -48,40 +55,65 @@ def estimate_by_moments(
             f"With {dim} parameter(s) and {n_moments} moment(s), n_simulations must be at least "
             f"{least + simulation.n_spent:,}; got {simulation.budget:,}."
         )
-    weighting = Weighting(weights, None if covariance is None else covariance.matrix)
+    weighting = Weighting(
+        weights, None if covariance is None or covariance.about else covariance.matrix
+    )
+    if weighting.covariance is not None:
+        moments = replace(moments, covariance=weighting.covariance)
     search_rng, inference_rng = map(np.random.default_rng, rng.integers(2**63, size=2))
-    best, *others = _compare(moments, minima(moments, start, search_rng), weighting)
-    wanted = max(_FINAL[0] * n_replicates, _FINAL[1] * n_moments)
-    misfit = np.sum((best.gap @ best.unit) ** 2) - 2 * n_moments
-    size = int(np.clip(misfit / _MISFIT_NOISE, wanted, _MAX_GROWTH * wanted))
+    found = minima(moments, start, search_rng)
+    need = _relative_noise(found[0], covariance)
+    best, *others = _compare(moments, found, weighting, need)
+    if covariance is not None and covariance.about:
+        points = np.tile(best.point, (min(_N_FITTED, simulation.remaining // 8), 1))
+        covariance = covariance.about(simulation.datasets(points))
+        weighting = Weighting(weights, covariance.matrix)
+    size = usual = max(int(need * max(_FINAL[0] * n_replicates, _FINAL[1] * n_moments)), _SPARE)
     for _ in range(_MAX_ATTEMPTS):
-        reserve = min(max(simulation.remaining // 4, n_moments + 10), 2 * size)
+        reserve = min(max(simulation.remaining // 4, n_moments + _SPARE), 2 * size)
         n_each = _n_each(moments, size, (simulation.remaining - reserve) // (3 - best.converged))
         best = polish(moments, best, weighting, n_each, simulation.budget - reserve)
         fit = infer(best, weighting, covariance, min(2 * size, simulation.remaining), inference_rng)
-        if fit.minimum.converged or simulation.remaining < 2 * size:
-            break
-    if covariance is None and weighting.is_optimal and not can_invert(*best.local.gaps.shape):
-        messages.append(
-            f"{len(best.local.gaps)} simulations at the estimate are too few to weigh {n_moments} "
-            "moments optimally, so the weights are diagonal, and the errors allow for that. Raise "
-            "n_simulations, or pass weights='diagonal'."
+        wanted = min(
+            int(need * (fit.j_test.statistic - n_moments) / _MISFIT_NOISE), _GROWTH * usual
         )
-    rival = any(_is_rival(best, other) for other in others) and not fit.minimum.unidentified.any()
+        if wanted > 2 * size and simulation.remaining > _GROWTH * size:
+            size = wanted
+        elif fit.minimum.converged or simulation.remaining < 2 * size:
+            break
+    if covariance is None and weighting.is_optimal and not can_invert(*best.local.deviations.shape):
+        messages.append(
+            f"{len(best.local.deviations)} simulations at the estimate are too few to weigh "
+            f"{n_moments} moments optimally, so the weights are diagonal, and the errors allow for "
+            "that. Raise n_simulations, or pass weights='diagonal'."
+        )
+    rival = not fit.minimum.misfit and any(_is_rival(best, other) for other in others)
     return fit._replace(minimum=fit.minimum._replace(has_rival=rival))
+
+
+def _relative_noise(solution: Solution, covariance: DataCovariance | None) -> float:
+    """A simulation's variance over a given one, up to 1: a large population needs few repeats."""
+    if covariance is None or covariance.dof < np.inf:
+        return 1.0
+    unit = inverse_root(covariance.matrix)
+    return min(float(np.linalg.eigvalsh(unit.T @ solution.local.noise @ unit)[-1]), 1.0)
 
 
 def _n_each(moments: Moments, size: int, allowed: int) -> int:
     """Simulations for each difference: about ``size`` at the point, if an iteration can have it."""
+    n_moments = len(moments.observed)
+    size = min(size, max(3 * n_moments, _MAX_NUMBERS // n_moments))
     wanted = math.ceil(size / moments.prior.dim)
     n_each = min(wanted, allowed * wanted // cost(moments, wanted))
     return max(n_each - n_each % 8 if n_each > 32 else n_each, 2)  # Batches then divide it.
 
 
-def _compare(moments: Moments, found: list[Solution], weighting: Weighting) -> list[Solution]:
+def _compare(
+    moments: Moments, found: list[Solution], weighting: Weighting, need: float
+) -> list[Solution]:
     """The closest minima, polished a little for the user's weights as far as the budget goes."""
     simulation, polished = moments.simulation, []
-    size = max(_COMPARED[0], _COMPARED[1] * len(moments.observed))
+    size = math.ceil(need * max(_COMPARED[0], _COMPARED[1] * len(moments.observed))) or 1
     n_each = _n_each(moments, size, simulation.planned)
     allowed = int(_COMPARED_SHARE * simulation.planned)
     end = simulation.n_spent + allowed
@@ -95,4 +127,5 @@ def _compare(moments: Moments, found: list[Solution], weighting: Weighting) -> l
 
 def _is_rival(best: Solution, other: Solution) -> bool:
     own, others = (np.sum((solution.gap @ best.unit) ** 2) for solution in (best, other))
-    return bool(other.converged and not is_same(best, other) and others < own + _RIVAL)
+    apart = not (is_same(best, other) or is_same(other, best))
+    return bool(other.converged and apart and others < own + _RIVAL)

@@ -25,6 +25,8 @@ from skabc.simulation import Statistic
 _CHANCE, _SLACK = 1e-4, 0.1
 # A whole number with a smaller standard error is taken as known.
 _KNOWN = 0.3
+# Within this many standard errors of a bound, simulations cannot tell an estimate from it.
+_ON_BOUND = 0.15
 # The level of the J test at which a fit is no longer "ok".
 _MISFIT = 1e-3
 
@@ -117,7 +119,16 @@ def infer(
 
     result = axes.T @ (sampling + noise) @ axes
     bounded = on_bounds(prior, point, axes) | on_bounds(prior, support.moved(move), axes)
-    lost = unidentified(prior, axes, flat, np.sqrt(np.diag(result).clip(0))) & ~bounded
+    sd = np.sqrt(np.diag(result).clip(0))
+    room = np.abs(prior.limits.T - point).min(axis=0)
+    bounded |= room < _ON_BOUND * np.minimum(sd, local.moments.spans(point)) * prior.continuous
+    lost = unidentified(prior, axes, flat, sd) & ~bounded
+    if estimate is None and free.size and not (simulated.any() or bounded.any()):
+        raise ValueError(
+            "The moments are the same in every simulation at the best fit, so the model gives them "
+            "no covariance. If it has no noise, pass moments_cov; if it is saturated there, narrow "
+            "the prior or pass start=."
+        )
     return MomentFit(
         Minimum(point, result, known, bounded, lost, bool(converged), False, pvalue < _MISFIT),
         local.moments.observed + gap,

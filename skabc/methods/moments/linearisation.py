@@ -11,6 +11,7 @@ import numpy as np
 from scipy import stats
 
 from skabc.methods.moments.support import rounded, share_inside
+from skabc.methods.moments.weighting import completed, diagonal, inverse_root
 from skabc.problem import Prior
 from skabc.simulation import Simulation, Statistic
 from skabc.utils.samples import robust_scale
@@ -20,12 +21,20 @@ _N_DRAWS = 200
 # A difference covers at most this share of the way to an edge, where models degenerate.
 _REACH = 0.8
 # An axis is long enough to give its slope this relative error, but moves the moments by these sds.
-_SLOPE_ERROR, _SIGNAL = 0.03, (1.0, 3.0)
+_SLOPE_ERROR, _SIGNAL = 0.03, (0.5, 2.5)
 # An axis may bend the moments by this many sds, and span this share of the prior's scale.
 _BEND, _SPAN = 0.5, 0.5
+# A gap of more sds than this lengthens the axes in proportion.
+_LONGEST_GAP = 20.0
+# Each time this many scales away from the prior adds one to the scale.
+_FAR = 5.0
+# A squared bend counts beyond this multiple of its noise.
+_BEND_NOISE = 3.0
 # The least and the greatest factor on an axis from one iteration to the next.
 _CHANGE = (1 / 8, 4.0)
-# A direction is flat if a standard error is over this many axes long.
+# Points nearby lend their simulations to a covariance, up to this many times the point's own.
+_MAX_POOLED = 3
+# A direction is flat if a standard error is over this many times the longest axis that it allows.
 _FLAT = 8.0
 # Or if noise alone would give its slope with more than this probability.
 _CHANCE = 1e-4
@@ -38,6 +47,7 @@ class Moments:
     simulation: Simulation
     statistic: Statistic
     observed: np.ndarray
+    covariance: np.ndarray | float = 0.0  # of the observed value, if the data give it
     history: list[dict[str, float]] = field(default_factory=list)
 
     @property
@@ -45,10 +55,17 @@ class Moments:
         return self.simulation.prior
 
     @functools.cached_property
+    def _draws(self) -> np.ndarray:
+        return self.prior.draw_inside(_N_DRAWS, np.random.default_rng(0))[0]
+
+    @functools.cached_property
     def scales(self) -> np.ndarray:
         """The prior's robust sd in each coordinate."""
-        draws = self.prior.draw_inside(_N_DRAWS, np.random.default_rng(0))[0]
-        return np.array([robust_scale(column) or 1.0 for column in draws.T])
+        return np.array([robust_scale(column) or 1.0 for column in self._draws.T])
+
+    def spans(self, point: np.ndarray) -> np.ndarray:
+        """The longest axes at a point. Outside the prior's bulk they grow, so that steps double."""
+        return _SPAN * (self.scales + np.abs(point - self._draws[0]) / _FAR)
 
     def gaps(self, points: np.ndarray) -> np.ndarray:
         """Simulated minus observed moments ``(r, n, f)`` at points ``(r, n, d)``; NaN if failed."""
@@ -84,8 +101,10 @@ class Linearisation:
     ----------
     gaps : ndarray of shape (n, f)
         Simulated minus observed moments at the point, for the simulations that succeeded.
-    gap, noise : ndarray of shapes (f,) and (f, f)
-        Their mean and covariance.
+    gap : ndarray of shape (f,)
+        Their mean.
+    deviations, noise : ndarray of shapes (m, f) and (f, f)
+        Their deviations from it, with those of the ``last`` point if given; and the covariance.
     slopes : ndarray of shape (d, f)
         The change in the mean moments along each axis.
     spread : ndarray of shape (f,)
@@ -94,7 +113,14 @@ class Linearisation:
         A point nearby that is well inside the support.
     """
 
-    def __init__(self, moments: Moments, point: np.ndarray, axes: np.ndarray, n_each: int) -> None:
+    def __init__(
+        self,
+        moments: Moments,
+        point: np.ndarray,
+        axes: np.ndarray,
+        n_each: int,
+        last: "Linearisation | None",
+    ) -> None:
         self.moments, self.point, self.n_each = moments, point, n_each
         prior, dim = moments.prior, len(point)
         self.axes = _with_whole_steps(axes, ~prior.continuous)
@@ -102,7 +128,11 @@ class Linearisation:
         points = np.concatenate([np.tile(point, (1, dim, 1)), ends]).repeat(n_each, axis=1)
         gaps = moments.gaps(points).reshape(3, dim, n_each, -1)
         self.gaps = check_successes(np.concatenate(gaps[0]))
-        self.gap, self.noise = self.gaps.mean(axis=0), covariance(self.gaps)
+        self.gap, self.deviations = self.gaps.mean(axis=0), _deviations(self.gaps)
+        if last is not None:
+            earlier = last.deviations[: _MAX_POOLED * len(self.gaps)]
+            self.deviations = np.vstack([self.deviations, earlier])
+        self.noise = self.deviations.T @ self.deviations / len(self.deviations)
         self.spread = np.nanvar(gaps, axis=(0, 1, 2))
 
         # A failed simulation is given the mean, and a side where all failed is left out.
@@ -118,6 +148,11 @@ class Linearisation:
         self._bends = (means[1:] - means[0] - offsets @ self.slopes).mean(axis=0)
         self._bend_residuals = residuals[1:].mean(axis=0) - residuals[0]
 
+    def distance(self, gap: np.ndarray) -> float:
+        """The length of a gap, with each moment in units of its own sd here."""
+        noise = completed(diagonal(self.noise + self.moments.covariance), gap, len(self.deviations))
+        return float(np.linalg.norm(gap @ inverse_root(noise)))
+
     def slope_noise(self, metric: np.ndarray) -> np.ndarray:
         """E[eeᵀ] ``(d, d)`` for the simulation error e in ``slopes @ metric``."""
         return (self._solve * self._variances(self._contrasts @ metric)) @ self._solve.T
@@ -131,27 +166,37 @@ class Linearisation:
 
         ``unit`` is a metric that whitens the moments.
         """
-        signals, vectors = self._principal(unit)
-        noise = np.diag(vectors.T @ self.slope_noise(unit) @ vectors)
-        rank = max(unit.shape[1], 1)
-        firm = signals > np.maximum(_FLAT**-2, noise * stats.chi2.isf(_CHANCE, rank) / rank)
+        slopes = self.slopes @ unit
+        signals, vectors = np.linalg.eigh(slopes @ slopes.T)
+        noise, rank = np.diag(vectors.T @ self.slope_noise(unit) @ vectors), max(unit.shape[1], 1)
+        # How far each direction could stretch, before it bends or outgrows the prior.
+        spans = np.linalg.norm(vectors.T @ self.axes / self.moments.spans(self.point), axis=1)
+        stretch = 1 / np.maximum(spans**2, self._bending(unit) @ vectors**2).clip(max=1)
+        firm = signals > np.maximum(
+            _FLAT**-2 / stretch, noise * stats.chi2.isf(_CHANCE, rank) / rank
+        )
         return vectors[:, firm], vectors[:, ~firm]
 
-    def _principal(self, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        slopes = self.slopes @ unit
-        return np.linalg.eigh(slopes @ slopes.T)
+    def _bending(self, unit: np.ndarray) -> np.ndarray:
+        """Each axis's second difference, over what is allowed. Failures at both ends halve it."""
+        squares = ((self._bends @ unit) ** 2).sum(axis=1)
+        squares -= _BEND_NOISE * self._variances(self._bend_residuals @ unit)
+        return np.sqrt(squares.clip(0)) / _BEND + 4 * self._blocked[1:, :, 0].all(axis=0)
 
     def next_axes(self, unit: np.ndarray) -> tuple[np.ndarray, float]:
         """Principal axes of the right lengths, and the greatest factor by which one was off."""
+        unit = unit / max(float(np.linalg.norm(self.gap @ unit)) / _LONGEST_GAP, 1)
         slopes, noise = self.slopes @ unit, self._variances(self._contrasts @ unit).mean() / 4
         signal = np.clip(np.sqrt(noise) / _SLOPE_ERROR, *_SIGNAL)
-        spans = self.axes / (_SPAN * self.moments.scales)
-        values, vectors = np.linalg.eigh(slopes @ slopes.T / signal**2 + spans @ spans.T)
-        bends = ((self._bends @ unit) ** 2).sum(axis=1)
-        bends -= 2 * self._variances(self._bend_residuals @ unit)
-        bends = np.sqrt(bends.clip(0)) / _BEND + 4 * self._blocked[1:, :, 0].all(axis=0)
-        factors = np.maximum(values, bends @ vectors**2) ** -0.5
-        axes = factors.clip(*_CHANGE)[:, None] * vectors.T @ self.axes
+        # Where an axis is far too long the slopes are wrong, so none grows until that is mended.
+        cuts = (signal / np.linalg.norm(slopes, axis=1).clip(signal)).clip(_CHANGE[0])
+        growth = np.clip(cuts.min() / _CHANGE[0], 1, _CHANGE[1])
+        axes, slopes = cuts[:, None] * self.axes, cuts[:, None] * slopes / signal
+        spans = axes / self.moments.spans(self.point)
+        values, vectors = np.linalg.eigh(slopes @ slopes.T + spans @ spans.T)
+        factors = np.maximum(values, self._bending(unit) * cuts**2 @ vectors**2) ** -0.5
+        axes = factors.clip(_CHANGE[0], growth)[:, None] * vectors.T @ axes
+        factors = np.linalg.svdvals(factors[:, None] * vectors.T * cuts)
         # An axis along a discrete coordinate cannot shrink below one level.
         off = np.sort(factors)[(~self.moments.prior.continuous).sum() :]
         return axes, float(np.maximum(off, 1 / off).max(initial=1))
@@ -159,7 +204,14 @@ class Linearisation:
 
 def covariance(values: np.ndarray) -> np.ndarray:
     """The covariance ``(f, f)`` of rows ``(n, f)``: exactly 0 for a constant column."""
-    return np.atleast_2d(np.cov((values - values[0]).T))
+    deviations = _deviations(values)
+    return deviations.T @ deviations / len(values)
+
+
+def _deviations(values: np.ndarray) -> np.ndarray:
+    """Rows about their mean, scaled so that their mean square is unbiased."""
+    shifted = values - values[0]
+    return (shifted - shifted.mean(axis=0)) * np.sqrt(len(values) / (len(values) - 1))
 
 
 def _with_whole_steps(axes: np.ndarray, discrete: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import stats
 from scipy.spatial import distance
 
 from skabc.methods.moments.descent import Solution, cost, descend
@@ -15,6 +16,8 @@ from skabc.methods.moments.support import rounded
 _N_DRAWS, _DRAWN_SHARE = 80, 0.12
 # The share of them that is drawn toward zero, by a factor from 1 down to this.
 _SHRUNK_SHARE, _LEAST_FACTOR = 0.3, 1e-4
+# Among this share of the draws that match a moment best, the order is largely luck.
+_RANK_NOISE = 0.03
 # The shares of the budget that may go to finding a match, and then to looking for a second one.
 _SEARCH_SHARE, _RIVAL_SHARE = 0.7, 0.15
 # Descents after which a match is accepted, or the best misfit if it was found that often, and all.
@@ -23,6 +26,8 @@ _ENOUGH, _MAX_STARTS = 4, 24
 _FIRST_AXES = 0.1
 # A descent weighs at most this many moments by their correlations.
 _MAX_CORRELATED = 40
+# The greatest mean square of a match: over the surplus moments jointly, and over all singly.
+_MATCH, _CLOSE = 4.0, 2.5
 # Two minima are one if they are within this many axes' lengths.
 _SAME = 5.0
 
@@ -33,16 +38,18 @@ def minima(moments: Moments, start: np.ndarray, rng: np.random.Generator) -> lis
     budget, spent = simulation.planned, simulation.n_spent
     size = max(min(len(moments.observed), _MAX_CORRELATED, budget // 100) + 6, 2 * dim)
     n_each, limit = math.ceil(size / dim), spent + int(_SEARCH_SHARE * budget)
-    axes = np.diag(_FIRST_AXES * moments.scales)
     found: list[Solution] = []
     for count, point in enumerate(_starts(moments, start, budget, rng), 1):
+        # A start that was drawn toward zero keeps that scale.
+        share = np.clip(np.abs(point / moments.scales).max(), _LEAST_FACTOR, _FIRST_AXES)
+        axes = np.diag(share * moments.scales)
         with contextlib.suppress(TooFewSuccessesError):
             found.append(descend(moments, point, axes, n_each, limit))
         found = closest_first(found)
-        if any(map(matches, found)):
-            spare = simulation.n_spent < spent + _RIVAL_SHARE * budget
-            if count >= _ENOUGH or not spare or not np.isnan(start).all():
-                break
+        thorough = simulation.n_spent < spent + _RIVAL_SHARE * budget
+        enough = count >= _ENOUGH or not (thorough and np.isnan(start).all())
+        if (enough and any(map(_matches, found))) or (not thorough and any(map(_is_close, found))):
+            break
         repeats = sum(is_same(found[0], other) for other in found)
         if repeats >= _ENOUGH or simulation.n_spent + 2 * cost(moments, n_each) > limit:
             break
@@ -55,10 +62,17 @@ def minima(moments: Moments, start: np.ndarray, rng: np.random.Generator) -> lis
     return [s for i, s in enumerate(found) if not any(is_same(t, s) for t in found[:i])]
 
 
-def matches(solution: Solution) -> bool:
+def _matches(solution: Solution) -> bool:
     """Whether a descent ended with the moments about as close as their noise allows."""
     surplus = max(solution.unit.shape[1] - len(solution.point), 0)
-    return solution.converged and np.sum((solution.gap @ solution.unit) ** 2) < 3 * surplus + 4
+    return solution.converged and np.sum((solution.gap @ solution.unit) ** 2) < _MATCH * (
+        surplus + 1
+    )
+
+
+def _is_close(solution: Solution) -> bool:
+    """Whether the moments match one by one: a weaker sign, but one that needs no correlations."""
+    return solution.local.distance(solution.gap) ** 2 < _CLOSE * len(solution.gap)
 
 
 def is_same(one: Solution, other: Solution) -> bool:
@@ -99,10 +113,8 @@ def _starts(
     if not found.any():
         return
     points, gaps = rounded(prior, points[found]), np.abs(values[found] - moments.observed)
-    # On a logarithmic scale, since over a vague prior a moment spans orders of magnitude.
-    scales = np.quantile(gaps, 0.1, axis=0)
-    scales = np.where(scales > 0, scales, gaps.mean(axis=0))
-    points = points[np.log1p(gaps / np.where(scales > 0, scales, 1)).sum(axis=1).argsort()]
+    # By ranks, since over a vague prior a moment spans orders of magnitude.
+    points = points[np.log(stats.rankdata(gaps, axis=0) + _RANK_NOISE * size).sum(axis=1).argsort()]
     # A draw with a better one among its neighbours probably leads to the same minimum.
     scaled = points / moments.scales
     best = distance.cdist(scaled[: 4 * _MAX_STARTS], scaled).argsort(axis=1)[:, : prior.dim + 3]

@@ -63,4 +63,6 @@ def completed(covariance: np.ndarray, gap: np.ndarray, n_simulations: int) -> np
 def _spectrum(matrix: np.ndarray) -> tuple[np.ndarray, ...]:
     """Scales that give a unit diagonal, and then the eigenvalues and eigenvectors."""
     scales = np.sqrt(np.where(np.diag(matrix) > 0, np.diag(matrix), 1.0))
+    if np.count_nonzero(matrix) == np.count_nonzero(np.diag(matrix)):
+        return scales, np.diag(matrix) / scales**2, np.eye(len(matrix))
     return scales, *np.linalg.eigh(matrix / np.outer(scales, scales))
