@@ -9,7 +9,7 @@ import numpy as np
 
 from skabc.distances import Distance, Summaries
 from skabc.methods.scaling import adapt_scales
-from skabc.samplers.rounds import TiedDistancesError
+from skabc.samplers.exploration import TiedDistancesError
 from skabc.simulation import Pilot, Simulation, Statistic
 
 

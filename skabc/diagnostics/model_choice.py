@@ -167,9 +167,7 @@ def compare_models(
         evidence = []
         for name, pilot in pilots.items():
             with blame(name):
-                evidence.append(
-                    sample_evidence(pilot.simulation, fitted, n_particles, tolerance, pilot.rng)
-                )
+                evidence.append(sample_evidence(pilot.simulation, fitted, n_particles, tolerance))
             progress.update()
     failures = {name: pilot.simulation.n_failed for name, pilot in pilots.items()}
     draws = ModelDraws(evidence, odds, floor)

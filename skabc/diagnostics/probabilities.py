@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skabc.diagnostics.evidence import Evidence
-from skabc.samplers.levels import TIE
+from skabc.samplers.base import TIE
 
 # The path of the probabilities: its points, and the effective size at its lowest tolerance.
 _N_PATH, _PATH_ESS = 25, 20

@@ -15,8 +15,6 @@ Pilot = Callable[[int], list[np.ndarray]]
 
 # Points at which a distribution or quantile function is read, as features.
 N_FEATURES = 64
-# With fewer rows a sample is no richer than a few statistics.
-_WHOLE_SAMPLE_ROWS = 20
 # Steps that spread directions apart, and the number beyond which chance spreads them well enough.
 _REPULSIONS, _MAX_REPELLED = 100, 60
 # Each direction takes a pass over a data set, and is stored with a number for each column.
@@ -40,10 +38,6 @@ class Distance(BaseEstimator, ABC):
     is_whole_sample = True
     # Beyond this value a bounded distance hardly tells near from far.
     plateau = np.inf
-
-    def leans(self, n_rows: int) -> bool:
-        """Whether a sampler should lean toward the closest draws; see `skabc.samplers.smc`."""
-        return self.is_whole_sample and n_rows >= _WHOLE_SAMPLE_ROWS
 
     def features(self, simulated: np.ndarray) -> np.ndarray:
         """Vectors ``(batch, f)`` between which the distance is a norm, or nearly one."""

@@ -1,6 +1,5 @@
 """Approximate Bayesian computation on a distance between whole samples."""
 
-import functools
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -9,19 +8,11 @@ import numpy as np
 
 from skabc.distances import CvM, Distance, Hellinger, Wasserstein, as_distance
 from skabc.estimators.base import Estimator, posterior_results
-from skabc.methods.plateau import LOST, PlateauWatch, StalledError
-from skabc.methods.search import guided_start
-from skabc.samplers import SAMPLERS, Particles
-from skabc.samplers.base import Measure, Worth
-from skabc.samplers.levels import TIE
-from skabc.samplers.mixture import Mixture
-from skabc.samplers.settling import is_settled
+from skabc.methods.abc import SAMPLERS, Target, sample, shortfalls
+from skabc.methods.plateau import leave_plateau, lost
+from skabc.samplers import Particles
 from skabc.simulation import Simulation
 from skabc.utils.validation import check_count, check_number, check_option
-
-# Simulations, for each parameter plus one, in which a run must leave its distance's plateau; and
-# the least budget that leaves room for a guided start.
-_PATIENCE, _LEAST_GUIDED = 4000, 4000
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -39,109 +30,33 @@ class BaseABC(Estimator):
     def _fit(
         self, simulation: Simulation, rng: np.random.Generator, messages: list[str]
     ) -> dict[str, Any]:
-        prior, observed = simulation.prior, simulation.problem.compared
-        check_count(self.n_particles, "n_particles", 2)
+        n_particles = check_count(self.n_particles, "n_particles", 2)
         check_option(self.sampler, "sampler", SAMPLERS)
         if self.tolerance is not None:
             check_number(self.tolerance, "tolerance", 0)
-        particles, results = self._infer(observed, simulation, rng, messages)
-        return {
-            **results,
-            **posterior_results(particles, prior, rng),
-            "tolerance_": particles.tolerance,
-        }
+        target = Target(self.sampler, n_particles, self.tolerance)
+        particles, results = self._infer(simulation, self._distance(), target, rng, messages)
+        messages += shortfalls(particles, simulation, target)
+        results |= posterior_results(particles, simulation.prior, rng)
+        return results | {"tolerance_": particles.tolerance}
 
     def _plans_ahead(self) -> bool:
         return self.sampler == "mcmc"
 
     def _infer(
         self,
-        observed: np.ndarray,
         simulation: Simulation,
+        distance: Distance,
+        target: Target,
         rng: np.random.Generator,
         messages: list[str],
     ) -> tuple[Particles, dict[str, Any]]:
         """The posterior's draws, and any further fitted attributes."""
-        return self._compare(self._distance(), observed, simulation, rng, messages)
-
-    def _compare(
-        self,
-        distance: Distance,
-        observed: np.ndarray,
-        simulation: Simulation,
-        rng: np.random.Generator,
-        messages: list[str],
-    ) -> tuple[Particles, dict[str, Any]]:
-        distance.fit(observed, simulation.pilot)
-        measure = functools.partial(simulation.run, statistic=distance.measure)
-        lean = distance.leans(len(observed))
-        guidable = distance.plateau < np.inf and simulation.remaining >= _LEAST_GUIDED
-        if lean and guidable and self.sampler != "rejection":
-            patience = min(_PATIENCE * (simulation.prior.dim + 1), simulation.remaining // 8)
-            try:
-                watched = PlateauWatch(measure, distance.plateau, patience)
-                particles = self._run_sampler(watched, simulation, rng, lean=True)
-            except StalledError:
-                start = guided_start(simulation, observed, simulation.remaining // 4, rng)
-                particles = self._run_sampler(measure, simulation, rng, start, lean=True)
-                if particles.tolerance > distance.plateau:
-                    messages.append(LOST)
-        else:
-            particles = self._run_sampler(measure, simulation, rng, lean=lean)
-        messages += self._warnings(particles, simulation)
+        distance.fit(simulation.problem.compared, simulation.pilot)
+        start = None if target.sampler == "rejection" else leave_plateau(simulation, distance)
+        particles = sample(simulation, distance.measure, target, rng, start=start)
+        messages += lost(particles, distance) if start else []
         return particles, {"distance_": distance}
-
-    def _run_sampler(
-        self,
-        measure: Measure,
-        simulation: Simulation,
-        rng: np.random.Generator,
-        start: Mixture | None = None,
-        *,
-        tolerance: float | None = None,
-        lean: bool = False,
-        final_ess: Worth | None = None,
-    ) -> Particles:
-        """Spend the rest of the budget. The history counts the simulations before it too."""
-        n_before = simulation.n_spent
-        particles = SAMPLERS[self.sampler](
-            simulation.prior,
-            measure,
-            n_simulations=lambda: simulation.budget - n_before,
-            rng=rng,
-            start=start,
-            n_particles=int(self.n_particles),
-            tolerance=self.tolerance if tolerance is None else tolerance,
-            lean=lean,
-            final_ess=final_ess,
-        )
-        for row in particles.history:
-            row["n_simulations"] += n_before
-        return particles
-
-    def _warnings(self, particles: Particles, simulation: Simulation) -> list[str]:
-        spent = f"in {simulation.n_spent:,} simulations"
-        remedy = "Raise n_simulations, or narrow the prior."
-        if self.sampler == "rejection":
-            remedy = "Use sampler='smc', raise n_simulations, or narrow the prior."
-        messages = []
-        if self.tolerance is not None and particles.tolerance > self.tolerance * TIE:
-            messages.append(
-                f"tolerance={self.tolerance:g} was not reached {spent}; the posterior is for "
-                f"{particles.tolerance:.4g}. Raise n_simulations or the tolerance."
-            )
-        ess = particles.ess
-        if ess * TIE < self.n_particles / 2:
-            messages.append(
-                f"The effective sample size reached only {ess:,.0f} of n_particles="
-                f"{self.n_particles} {spent}, so the posterior is imprecise. {remedy}"
-            )
-        if self.tolerance is None and not is_settled(particles):
-            messages.append(
-                f"The posterior has not settled {spent}: it still moves or narrows as the "
-                f"tolerance falls. {remedy}"
-            )
-        return messages
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -153,8 +68,8 @@ class DistanceABC(BaseABC):
     Parameters
     ----------
     simulator : callable
-        ``simulator(**parameters, size=n, rng=rng)``, a function marked `skabc.vectorized`, or a
-        model from `skabc.models`.
+        ``simulator(**parameters, size=n, rng=rng)``, a function marked `skabc.vectorized`, a
+        model from `skabc.models`, or a table of `skabc.Simulations`.
     prior : dict or Prior, optional
         SciPy distributions by parameter name. A built-in model brings a default.
     distance : str, Distance or callable, default="hellinger"
@@ -163,8 +78,7 @@ class DistanceABC(BaseABC):
     n_simulations : int, default=500_000
         A hard cap on the data sets simulated.
     n_particles : int, default=1024
-        The effective sample size to aim for. The sampler settles for half of it where that buys
-        a much lower tolerance.
+        The effective sample size to aim for.
     tolerance : float, optional
         Stop once this is reached. By default the whole budget goes to lowering it.
     sampler : {"smc", "rejection", "mcmc"}, default="smc"

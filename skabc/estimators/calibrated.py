@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from skabc import plot
 from skabc.distances import Distance, Wasserstein, as_distance
 from skabc.estimators.abc import BaseABC
+from skabc.methods.abc import Target, sample
 from skabc.methods.calibrated.calibration import calibrate
 from skabc.methods.calibrated.reweighting import remove_tolerance
 from skabc.methods.outliers.scan import FEWEST_ROWS, outlier_notes
@@ -83,38 +84,38 @@ class CalibratedABC(BaseABC):
 
     def _infer(
         self,
-        observed: np.ndarray,
         simulation: Simulation,
+        distance: Any,
+        target: Target,
         rng: np.random.Generator,
         messages: list[str],
     ) -> tuple[Particles, dict[str, Any]]:
-        distance = self._distance()
+        observed = simulation.problem.compared
         # Equal values are a fair sample of counts; otherwise the distance refuses them.
         constant = not np.ptp(observed, axis=0).any() and not (observed[0] % 1).any()
         if distance.is_whole_sample and (len(observed) < FEWEST_ROWS or constant):
             # Nothing can be an outlier, and the posterior is too far from normal for a local
             # statistic. The sorted sample is sufficient, so ABC runs on that.
-            particles, results = self._compare(Wasserstein(), observed, simulation, rng, messages)
+            particles, results = super()._infer(simulation, Wasserstein(), target, rng, messages)
             return particles, results | {"outliers_": None}
         found = search(simulation, distance, observed, _SEARCH_SHARE, rng, messages, resist=True)
         calibration = calibrate(simulation, distance, observed, found, rng)
         # Chains cannot be reweighted, so their tolerance goes as low as the budget allows.
         reweighted, size = self.sampler != "mcmc", len(calibration.statistic.observed)
-        tolerance, lean = self.tolerance, distance.leans(len(observed))
+        tolerance = target.tolerance
         if reweighted and tolerance is None:
             tolerance = math.sqrt(min(_INFLATION * size, _MAX_INFLATION) * (size + 2))
-        particles = self._run_sampler(
-            calibration.measure,
+        particles = sample(
             simulation,
+            calibration.statistic,
+            target._replace(tolerance=tolerance),
             rng,
-            calibration.start,
-            tolerance=tolerance,
-            lean=lean,
+            shape=(1 + size,),
+            start=calibration.start,
             final_ess=lambda particles: remove_tolerance(particles, simulation.prior).ess,
         )
         if reweighted:
             particles = remove_tolerance(particles, simulation.prior)
-        messages += self._warnings(particles, simulation)
         results = {"distance_": distance, "outliers_": calibration.outliers}
         if calibration.outliers is not None and calibration.predictive is not None:
             if (share := calibration.outliers.mean()) > _MANY_OUTLIERS:

@@ -1,7 +1,6 @@
 """Approximate Bayesian computation on summary statistics."""
 
 import dataclasses
-import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +10,12 @@ import pandas as pd
 from skabc.distances import Summaries
 from skabc.estimators.abc import BaseABC
 from skabc.estimators.base import SUMMARY_ARGUMENT
+from skabc.methods.abc import Target, sample
 from skabc.methods.adjustment import Trend, adjust, linear_trend
 from skabc.methods.scaling import adapt_scales
 from skabc.problem.prior import Prior
 from skabc.samplers import Particles
-from skabc.samplers.levels import TIE
+from skabc.samplers.base import TIE
 from skabc.simulation import Simulation
 from skabc.utils.regression import check_regressor, regressor_trend
 from skabc.utils.validation import check_option
@@ -75,14 +75,16 @@ class SummaryABC(BaseABC):
 
     def _infer(
         self,
-        observed: np.ndarray,
         simulation: Simulation,
+        distance: Any,
+        target: Target,
         rng: np.random.Generator,
         messages: list[str],
     ) -> tuple[Particles, dict[str, Any]]:
+        observed = simulation.problem.compared
         trend = self._trend(rng)
         # Without the scales' simulations, so that mistakes are refused first.
-        distance = self._distance().set_params(scales=1).fit(observed, simulation.pilot)
+        distance.set_params(scales=1).fit(observed, simulation.pilot)
         names = distance.summary_.names
         if trend and self.n_particles < (needed := _DRAWS_PER_SUMMARY * (len(names) + 1)):
             raise ValueError(
@@ -90,18 +92,15 @@ class SummaryABC(BaseABC):
                 f"{self.n_particles}. Raise it, or use fewer summaries, such as learned ones."
             )
         distance.set_params(scales=None).rescale(simulation.pilot)
-        start = None
-        if self.sampler != "rejection":
-            start = adapt_scales(distance, simulation, rng, self.tolerance)
-        measure = functools.partial(simulation.run, statistic=distance.measure)
-        if trend or len(names) <= _MAX_CARRIED:
-            measure = functools.partial(
-                simulation.run, statistic=distance.measure_with_gaps, shape=(1 + len(names),)
-            )
+        start = None if target.sampler == "rejection" else adapt_scales(distance, simulation, rng)
+        shape: tuple[int, ...]
+        statistic, shape = distance.measure_with_gaps, (1 + len(names),)
+        if not trend and len(names) > _MAX_CARRIED:
+            statistic, shape = distance.measure, ()
         n_before = simulation.n_spent
-        particles = self._run_sampler(measure, simulation, rng, start)
-        n_accepted = 0 if particles.n_chains else len(particles.points)
-        if particles.tolerance == 0 and n_accepted == simulation.n_spent - n_before:
+        particles = sample(simulation, statistic, target, rng, shape=shape, start=start)
+        n_accepted, n_drawn = len(particles.points), simulation.n_spent - n_before
+        if not particles.n_chains and particles.tolerance == 0 and n_accepted == n_drawn:
             messages.append(
                 "Every simulation matched the summaries exactly, so the posterior is the prior. "
                 "Use summaries that vary with the parameters."
@@ -111,7 +110,6 @@ class SummaryABC(BaseABC):
             messages.append(_mismatch(np.compress(unmatched, names).tolist(), trend is not None))
         if trend:
             particles = _adjust(particles, ~unmatched, simulation.prior, trend, messages)
-        messages += self._warnings(particles, simulation)
         table = {"observed": distance.summary_.observed, "scale": distance.scales_}
         return particles, {"distance_": distance, "summaries_": pd.DataFrame(table, index=names)}
 

@@ -21,9 +21,9 @@ from skabc.methods.synthetic.simulated import (
 from skabc.posterior import Posterior
 from skabc.problem.prior import Prior
 from skabc.samplers import Particles, tempering
-from skabc.samplers.importance import importance_chains
+from skabc.samplers.exploration import TiedDistancesError
+from skabc.samplers.importance_chains import importance_chains
 from skabc.samplers.relocation import relocate
-from skabc.samplers.rounds import TiedDistancesError
 from skabc.simulation import Simulation
 from skabc.summaries import as_summary
 from skabc.utils.validation import check_count, check_option
@@ -153,7 +153,7 @@ class SyntheticLikelihood(Estimator):
             particles = tempering.sample(prior, likelihood, population, wanted, limit, rng)
         else:
             particles = importance_chains(
-                prior, likelihood, population, wanted, likelihood.limit, rng
+                prior, likelihood, population, wanted, likelihood.limit(), rng
             )
         results, m = posterior_results(particles, prior, rng), likelihood.n_replicates
         table = checks.mismatch_table(particles.outputs, summary, m)
@@ -213,13 +213,16 @@ class SyntheticLikelihood(Estimator):
             limit = likelihood.limit(_WARM_UP)
             if population is not None:
                 population = tempering.refresh(population, likelihood)
-            population = tempering.temper(prior, likelihood, size, limit, rng, population, True)
+            guide = likelihood.simulation.start
+            population = tempering.temper(
+                prior, likelihood, size, limit, rng, population, True, guide
+            )
             noise = likelihood.noise(population.states.points)
             if self.n_replicates == "auto":
                 lost = 0 if self.shrinkage else _LOST_PER_SUMMARY * f
                 unit = noise**2 * (likelihood.n_replicates - lost)
                 n_evaluations = max(_EVALUATIONS_PER_DRAW * wanted, _HOPELESS_EVALUATIONS)
-                most = likelihood.simulation.remaining // n_evaluations
+                most = likelihood.simulation.planned // n_evaluations
                 if unit > _HOPELESS_NOISE**2 * most:
                     most = min(most, _HOPELESS_REPLICATES * least)
                 likelihood.n_replicates = int(max(min(lost + unit / _AIMED_NOISE**2, most), least))

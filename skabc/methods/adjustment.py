@@ -50,7 +50,7 @@ def adjust(particles: Particles, prior: Prior, trend: Trend = linear_trend) -> P
             points[np.ix_(rows, free)] = moved
     inside = prior.contains(points)
     return dataclasses.replace(
-        particles, points=np.where(inside[:, None], points, particles.points)
+        particles, points=np.where(inside[:, None], points, particles.points), log_mass=np.nan
     )
 
 

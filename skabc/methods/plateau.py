@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from skabc.distances import Wasserstein
-from skabc.samplers.base import Measure
+from skabc.distances import Distance, Wasserstein
+from skabc.samplers import Particles
+from skabc.samplers.exploration import explore
+from skabc.samplers.mixture import Mixture
+from skabc.simulation import Simulation
 from skabc.utils.samples import robust_scale
 
-# Simulations that must come within the plateau to show that a run has found the data.
-_FOUND = 10
-
-LOST = (
-    "The search found no simulation close to the data, so the result means little. Check that "
-    "the prior covers them, narrow it, or raise n_simulations."
-)
+# Simulations from the prior that look for the data, and that the guide may take, for each
+# parameter plus one. Neither takes more than the share of the budget given.
+_PROBES, _GUIDED, _SHARE = 200, 6000, 0.15
+# Probes that must come within the plateau for the distance to lead the way itself.
+_FOUND = 5
 
 
 class Guide:
@@ -31,21 +32,22 @@ class Guide:
         return self.distance.measure(self._warp(datasets))
 
 
-class StalledError(Exception):
-    """A run is still on the plateau of its distance."""
+def leave_plateau(simulation: Simulation, distance: Distance) -> Mixture | None:
+    """A first proposal for a fitted distance; None if the prior will do."""
+    size, allowed = simulation.prior.dim + 1, int(_SHARE * simulation.planned)
+    if simulation.start or distance.plateau == np.inf or allowed < 2 * _PROBES:
+        return simulation.start
+    distances = simulation.rounds(distance.measure)(None, min(_PROBES * size, allowed // 4))
+    if (distances.outputs < distance.plateau).sum() >= _FOUND:
+        return None
+    source = simulation.rounds(Guide(simulation.problem.compared))
+    budget = min(_GUIDED * size, allowed)
+    return explore(simulation.prior, source, budget, at_least=0).elite.proposal
 
 
-class PlateauWatch:
-    """A measure that raises `StalledError` if ``patience`` simulations do not leave the plateau."""
-
-    def __init__(self, measure: Measure, plateau: float, patience: int) -> None:
-        self.measure, self.plateau, self.patience = measure, plateau, patience
-        self.n_spent = self.n_close = 0
-
-    def __call__(self, points: np.ndarray) -> np.ndarray:
-        if self.n_spent >= self.patience and self.n_close < _FOUND:
-            raise StalledError
-        distances = self.measure(points)
-        self.n_spent += len(points)
-        self.n_close += int((distances < self.plateau).sum())
-        return distances
+def lost(particles: Particles, distance: Distance) -> list[str]:
+    """A warning, if a run ended on its distance's plateau."""
+    return [
+        "The search found no simulation close to the data, so the result means little. Check that "
+        "the prior covers them, narrow it, or raise n_simulations."
+    ] * (int(particles.outputs[:, 0].min() > distance.plateau))

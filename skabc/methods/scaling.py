@@ -1,15 +1,13 @@
 """Putting summaries on the scale of their noise near the posterior."""
 
-import functools
-
 import numpy as np
 
 from skabc.distances import Summaries
 from skabc.samplers import Particles
-from skabc.samplers.levels import TIE
-from skabc.samplers.mixture import Mixture, fit_mixture
+from skabc.samplers.base import TIE
+from skabc.samplers.mixture import Mixture
 from skabc.samplers.smc import smc
-from skabc.simulation import Simulation
+from skabc.simulation import Lookup, Simulation
 from skabc.utils.samples import robust_scale
 from skabc.utils.weights import resample
 
@@ -30,29 +28,23 @@ _STEADY = 1.5
 
 
 def adapt_scales(
-    distance: Summaries,
-    simulation: Simulation,
-    rng: np.random.Generator,
-    tolerance: float | None = None,
+    distance: Summaries, simulation: Simulation, rng: np.random.Generator
 ) -> Mixture | None:
-    """Refresh the scales by short runs, and return a proposal for the main run to start at."""
-    size, start = int(_STAGE_SHARE * simulation.budget), None
-    if len(distance.scales_) == 1 or size < _SMALLEST_STAGE:
-        return None
+    """Refresh the scales by short runs, and return a proposal for the main run to start at.
+
+    The scales are the units of the tolerance, so a checkpoint keeps those of its first call.
+    """
+    (budget, tolerance), prior, start = simulation.plan, simulation.prior, simulation.start
+    size = int(_STAGE_SHARE * budget)
+    if len(distance.scales_) == 1 or size < _SMALLEST_STAGE or isinstance(simulation, Lookup):
+        return start
     for _ in range(_MAX_STAGES):
+        source, wanted = simulation.rounds(distance.measure), int(_STAGE_ACCEPTANCE * size)
         stage = smc(
-            simulation.prior,
-            functools.partial(simulation.run, statistic=distance.measure),
-            n_simulations=size,
-            n_particles=int(min(_STAGE_PARTICLES, _STAGE_ACCEPTANCE * size)),
-            tolerance=tolerance,
-            rng=rng,
-            start=start,
+            prior, source, size, min(_STAGE_PARTICLES, wanted), tolerance=tolerance, start=start
         )
-        if len(stage.points) <= 2 * (simulation.prior.dim + 1):
-            break
-        start = fit_mixture(stage.points, stage.weights, rng).widened(2).defensive()
-        if stage.tolerance <= (tolerance or 0) * TIE:
+        start = stage.proposal
+        if len(stage.points) <= 2 * (prior.dim + 1) or stage.tolerance <= (tolerance or 0) * TIE:
             break
         before = distance.scales_
         distance.scales_ = _local_scales(distance, stage, simulation, size, rng)
@@ -75,7 +67,7 @@ def _local_scales(
     """
     n_pairs = min(int(_PAIRS_SHARE * size), _MAX_PAIRS)
     points = stage.points[resample(stage.weights, n_pairs, rng)].repeat(2, axis=0)
-    values = simulation.run(points, distance.features, distance.scales_.shape)
+    values = simulation.near(points, distance.features, distance.scales_.shape, 1, "pairs")[1]
     differences = values[::2] - values[1::2]
     differences = differences[~np.isnan(differences[:, 0])]
     if not len(differences):

@@ -1,8 +1,8 @@
-"""The samplers' common interface: what they take, and what they return."""
+"""What samplers take, and what they return."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from skabc.utils.weights import effective_size
 # Simulates once at each of (n, d) points. Returns distances (n,), or (n, 1 + f) with further
 # columns to carry along; NaN marks a failed simulation.
 Measure = Callable[[np.ndarray], np.ndarray]
-# A count or, if it may rise during a run as it does when a checkpoint is continued, its source.
-Budget = int | Callable[[], int]
+# Distances within this factor of each other differ by rounding alone, and count as tied.
+TIE = 1 + 1e-10
 
 
 class Round(NamedTuple):
@@ -29,14 +29,8 @@ class Round(NamedTuple):
     table_weights: np.ndarray | None = None
 
 
-Propose = Callable[[np.random.Generator], Mixture | None]
-# Given how to propose and a size, the next round. A stored one has its own proposal and size.
-Source = Callable[[Propose, int], Round]
-
-
-def current(budget: Budget) -> int:
-    """The budget as it stands now."""
-    return budget() if callable(budget) else budget
+# Simulates at so many draws of a proposal. A stored round has its own proposal and size.
+Source = Callable[[Mixture | None, int], Round]
 
 
 @dataclass(frozen=True)
@@ -49,6 +43,8 @@ class Particles:
     tolerance: float = np.nan
     n_chains: int | None = None  # set if the draws are Markov chains, one after another
     history: list[dict[str, float]] = field(default_factory=list)
+    proposal: Mixture | None = None  # from which another run can start
+    log_mass: float = np.nan  # of the prior, that the tolerance accepts
 
     @classmethod
     def from_chains(cls, points: np.ndarray, outputs: np.ndarray, **fields: Any) -> Self:
@@ -75,31 +71,3 @@ class Particles:
         means = zip(prior.names, self.weights @ prior.values(self.points), strict=True)
         self.history.append(row | {"ess": self.ess} | {f"mean_{k}": mean for k, mean in means})
         return self
-
-
-Worth = Callable[[Particles], float]
-
-
-class Sampler(Protocol):
-    """Samples prior(θ) P(distance ≤ ε | θ), with at most ``n_simulations`` simulations.
-
-    ε is ``tolerance`` if that can be reached, and otherwise as small as the budget allows for an
-    effective sample size of ``n_particles``. An adaptive sampler begins with the proposal
-    ``start``, if one is given, in place of the prior; with ``lean`` it favours the closest draws.
-    If the caller will reweight independent draws at ``tolerance``, ``final_ess`` gives the
-    effective size that they then have.
-    """
-
-    def __call__(
-        self,
-        prior: Prior,
-        measure: Measure,
-        *,
-        n_simulations: Budget,
-        n_particles: int,
-        tolerance: float | None,
-        rng: np.random.Generator,
-        start: Mixture | None = None,
-        lean: bool = False,
-        final_ess: Worth | None = None,
-    ) -> Particles: ...

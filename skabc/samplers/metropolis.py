@@ -1,13 +1,11 @@
 """Metropolis-Hastings on many chains at once, with the likelihood evaluated in batches."""
 
-import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from skabc.problem.prior import Prior
-from skabc.samplers.base import Budget, current
 from skabc.samplers.mixture import Mixture
 
 # Maps (n, d) points to (n, 1 + f): a log-likelihood, which may be a noisy estimate, and further
@@ -37,7 +35,7 @@ def run_chains(
     likelihood: Likelihood,
     start: States,
     proposal: Mixture,
-    n_evaluations: Budget,
+    n_evaluations: int,
     rng: np.random.Generator,
     n_independent: int = _INDEPENDENT_STEPS,
 ) -> States:
@@ -69,9 +67,8 @@ def run_chains(
 
     state = table(*start)
     visited, n_steps, thinning, n_spent = [state], 0, 1, 0
-    for sweep in itertools.count():
-        left = (budget := current(n_evaluations)) - n_spent
-        if left < n_chains or sweep >= 2 * _MAX_PROPOSALS * budget // (n_chains * n_independent):
+    for sweep in range(2 * _MAX_PROPOSALS * n_evaluations // (n_chains * n_independent)):
+        if (left := n_evaluations - n_spent) < n_chains:
             break
         if independent := sweep % 2 == 0:
             points = proposal.draw(min(n_independent, left // n_chains) * n_chains, rng)

@@ -12,13 +12,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skabc.utils.weights import covariance_root, effective_size, moments, whitener
+from skabc.utils.weights import effective_size, moments, whitener
 
 _MAX_COMPONENTS = 6
 # Effective draws that a component needs, for each dimension plus one.
 _DRAWS_PER_DIMENSION = 10
 # A proposal need not be the best fit, and fresh starts make the rounds complement each other.
-_EM_STEPS = 6
+EM_STEPS = 6
 # Numbers in one block of the points-by-components table.
 _BLOCK = 2**16
 # Below this, exp takes a slow path for underflow.
@@ -52,6 +52,11 @@ class Mixture:
             masses, *(np.concatenate([getattr(p, name) for _, p in parts]) for name in names)
         )
 
+    @classmethod
+    def average(cls, parts: Sequence["Mixture"]) -> Self:
+        """Several mixtures in equal shares."""
+        return cls.join([(1 / len(parts), part) for part in parts])
+
     def widened(self, variance: float) -> "Mixture":
         """The same mixture with each covariance multiplied by ``variance``."""
         return Mixture(
@@ -61,14 +66,6 @@ class Mixture:
             self.precisions / variance,
             self.log_volumes + 0.5 * self.means.shape[1] * np.log(variance),
         )
-
-    def merged(self) -> "Mixture":
-        """One Gaussian with the mean and covariance of this mixture."""
-        shares = self.masses / self.masses.sum()
-        mean, between = moments(self.means, shares)
-        within = np.tensordot(shares, self.roots @ self.roots.mT, 1)
-        root = covariance_root(within + between)
-        return Mixture.from_roots(np.ones(1), mean[None], root[None])
 
     def at_widths(self, widths: Sequence[tuple[float, float]]) -> "Mixture":
         """A copy of each component for each (share of its mass, factor on its covariance)."""
@@ -141,11 +138,12 @@ def _coefficients(heights: np.ndarray, means: np.ndarray, precisions: np.ndarray
 
 def fit_mixture(
     points: np.ndarray,
-    weights: np.ndarray,
+    weights: np.ndarray | None,
     rng: np.random.Generator,
     draws_per_dimension: int = _DRAWS_PER_DIMENSION,
 ) -> Mixture:
-    """Fit a mixture to distinct points ``(n, d)`` with weights that sum to one, by EM."""
+    """Fit a mixture to distinct points ``(n, d)`` by EM. Any weights sum to one."""
+    weights = np.full(len(points), 1 / len(points)) if weights is None else weights
     dim, size = points.shape[1], effective_size(weights)
     centre, covariance = moments(points, weights)
     # With few effective draws, lean on the variances of all the draws, which cannot collapse.
@@ -159,7 +157,7 @@ def fit_mixture(
         monomials = _monomials(white)
         shares = _seed(white, weights, n_components, rng) * weights
         masses, means, covariances = _maximise(shares, monomials, size, dim)
-        for _ in range(_EM_STEPS):
+        for _ in range(EM_STEPS):
             heights = np.log(masses) - 0.5 * np.linalg.slogdet(covariances)[1]
             shares = _coefficients(heights, means, np.linalg.inv(covariances)) @ monomials
             shares -= np.maximum.reduce(shares)

@@ -14,12 +14,7 @@ _DRAWS_PER_DIMENSION = 3
 
 def _fit(points: np.ndarray) -> Mixture:
     # Unweighted, so that a light mode gets its component. The seed only starts the EM.
-    return fit_mixture(
-        points,
-        np.full(len(points), 1 / len(points)),
-        np.random.default_rng(0),
-        _DRAWS_PER_DIMENSION,
-    )
+    return fit_mixture(points, None, np.random.default_rng(0), _DRAWS_PER_DIMENSION)
 
 
 def label_pieces(points: np.ndarray, least: int) -> np.ndarray:

@@ -1,41 +1,46 @@
-"""Whether a lower tolerance would still change an ABC posterior."""
+"""Whether the tolerance, and not only the data, still shapes an ABC posterior.
+
+Accepting a ball of radius ε in k dimensions adds ε² / (k + 2) to the variance σ² of each statistic.
+Two signs show that this is much of the whole:
+
+- Once it is half, ε² > (k + 2) σ², so most simulations at the posterior's centre are accepted,
+  whatever k is. That chance is the accepted mass times posterior / prior.
+- If only some statistics are blurred, the draws' mean or variance changes with their distance.
+"""
 
 import numpy as np
 
-from skabc.samplers.base import Particles
-from skabc.samplers.levels import TIE
-from skabc.utils.weights import effective_size, moments, whitener
+from skabc.problem import Prior
+from skabc.samplers.base import TIE, Particles
+from skabc.utils.weights import moments, whitener
 
-# The closest draws, holding this share of the mass, stand for a lower tolerance.
-_SHARE = 0.25
-# The greatest shift of a mean, in posterior sds, that counts as settled.
-_MAX_SHIFT = 0.5
-# Volume goes as mass to the power 1 while the tolerance sets the posterior's width, and to the
-# power 0 once the data do.
-_MAX_EXPONENT = 0.45
-# With few parameters the same power means more excess width in each, so the limit is lower.
-_EXPONENT_PER_PARAMETER = 0.15
-# Monte Carlo standard errors allowed on top of either limit.
-_MARGIN = 2.0
+# With this chance of acceptance at the centre, the tolerance adds about a quarter to each sd.
+_MOST_ACCEPTED = 0.8
+# The share of a variance, and the shift of a mean in sds, that may be due to the tolerance.
+_MOST_CHANGE = 0.5
+# Standard errors allowed on top of that.
+_MARGIN = 3.0
 
 
-def is_settled(particles: Particles) -> bool:
-    """Whether the closest quarter of the mass has about the place and the volume of the whole."""
-    order = np.argsort(particles.outputs[:, 0], kind="stable")
-    distances, weights = particles.outputs[order, 0], particles.weights[order]
-    close = distances <= distances[np.searchsorted(np.cumsum(weights), _SHARE)] * TIE
-    if close.all():
-        close = distances * TIE < distances[-1]
-    share, dim = weights[close].sum(), particles.points.shape[1]
-    if close.sum() < 5 * (dim + 1):
-        return True  # Nothing lies closer, or too little to judge by.
-    mean, covariance = moments(particles.points[order], weights)
-    white = (particles.points[order[close]] - mean) @ whitener(covariance)
-    shift, spread = moments(white, weights[close] / share)
-    size = min(effective_size(weights[close]), share * particles.ess)
-    log_volume = 0.5 * np.linalg.slogdet(spread)[1] + dim * (dim + 1) / (4 * size)
-    exponent = min(_MAX_EXPONENT, _EXPONENT_PER_PARAMETER * dim)
-    return bool(
-        np.abs(shift).max() < _MAX_SHIFT + _MARGIN / np.sqrt(size)
-        and log_volume > exponent * np.log(share) - _MARGIN * np.sqrt(dim / (2 * size))
-    )
+def is_settled(particles: Particles, prior: Prior) -> bool:
+    """Whether a lower tolerance would leave the posterior about as it is."""
+    distances, weights, dim = particles.outputs[:, 0], particles.weights, prior.dim
+    if distances.max() <= distances.min() * TIE:
+        return True  # Nothing can come closer.
+    centre, covariance = moments(particles.points, weights)
+    whiten = whitener(covariance)
+    log_peak = np.linalg.slogdet(whiten)[1] - 0.5 * dim * np.log(2 * np.pi)
+    white = (particles.points - centre) @ whiten
+    log_prior = weights @ prior.log_density(particles.points)
+    log_prior = np.fmax(log_prior, prior.log_density(centre[None])[0])
+    if particles.log_mass + log_peak - log_prior > np.log(_MOST_ACCEPTED):
+        return False
+    squares = (distances / distances.max()) ** 2
+    mean = weights @ squares
+    # Down to a distance of 0, but no further than for 2 (d + 1) statistics: data that the model
+    # cannot match keep every distance far above 0.
+    reach = min(mean, (dim + 1) * (1 - mean))
+    targets = np.column_stack([white, white**2 - 1, (white**2).mean(axis=1) - 1])
+    influence = reach * weights * (squares - mean) / (weights @ (squares - mean) ** 2)
+    changes, errors = influence @ targets, np.sqrt(influence**2 @ targets**2)
+    return bool((np.abs(changes) < _MOST_CHANGE + _MARGIN * errors).all())

@@ -1,68 +1,151 @@
-"""Sequential Monte Carlo ABC that recycles the draws of every round.
+"""The importance samplers of prior(θ) P(distance ≤ ε | θ): SMC, and plain rejection."""
 
-With a few statistics, a broad region that fits tolerably keeps its mass as the tolerance falls,
-as a heavy tail does. So by default proposals are `Following`. Between whole samples such a region
-drops out, and a proposal that follows the weights would stall in it: there, ``lean`` selects
-`Leaning` proposals. At a tolerance given in advance it may not have dropped out, so the two share
-the descent.
-"""
+from collections.abc import Callable
+from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
-from skabc.problem.prior import Prior
-from skabc.samplers.base import Budget, Measure, Particles, Worth
-from skabc.samplers.following import Following
-from skabc.samplers.leaning import Leaning
-from skabc.samplers.mixture import Mixture
-from skabc.samplers.pool import Pool
-from skabc.samplers.relief import relieve
-from skabc.samplers.rounds import run_rounds
+from skabc.problem import Prior
+from skabc.samplers.base import TIE, Particles, Source
+from skabc.samplers.dying import dying_region
+from skabc.samplers.exploration import explore, raise_tied, round_size
+from skabc.samplers.importance import ImportanceSample
+from skabc.samplers.mixture import Mixture, fit_mixture
+from skabc.samplers.proposal import fewest_draws, propose
+from skabc.samplers.tolerance import Levels
 
-# Draws within a given tolerance, in a fold and for each parameter plus one, that end the descent.
-_ARRIVED = 15
-# Following's part of a shared descent, and the share of the budget by which it has fallen to 0.
-_FOLLOWING, _FOLLOWING_UNTIL = 0.75, 0.5
-# After a leaning descent the tails show only further out: the fit takes this many times the draws
-# within the tolerance, unless those are this many for each parameter plus one.
-_REACH, _ENOUGH = 4, 400
-# The share of the budget before which heavy draws lie far above the final tolerance.
-_RELIEF_FROM = 0.1
+# The share of the budget that explores; up to half while the closest draws still narrow.
+_EXPLORED = 0.1
+# The coverage wanted grows by one for so many simulations, so that a short run descends quickly.
+_PER_DRAW = 100
+# Draws kept, over those within the tolerance: the result may need a higher one.
+_HEADROOM = 4
+
+Size = Callable[[Particles], float]
 
 
 def smc(
     prior: Prior,
-    measure: Measure,
-    *,
-    n_simulations: Budget,
+    source: Source,
+    n_simulations: int,
     n_particles: int,
-    tolerance: float | None,
-    rng: np.random.Generator,
+    *,
+    tolerance: float | None = None,
     start: Mixture | None = None,
-    lean: bool = False,
-    final_ess: Worth | None = None,
+    planned: int | None = None,
+    final_ess: Size = attrgetter("ess"),
 ) -> Particles:
-    """Adaptive multiple importance sampling of the ABC posterior. See `Sampler`."""
-    fewest = 2 * (prior.dim + 2)
-    following, leaning = Following(fewest, rng), Leaning(fewest, n_simulations, n_particles, rng)
+    """Explore, and then weigh fresh draws at tolerances that fall as far as they cover.
 
-    def propose(pool: Pool, progress: float) -> Mixture | None:
-        taker, source = pool.folds
-        if len(source) < fewest or not taker.n_spent:
-            return start
-        if (count := source.count(pool.floor)) >= _ARRIVED * (prior.dim + 1):
-            reach = min(_REACH * count, _ENOUGH * (prior.dim + 1)) if lean else 0
-            proposal = following.cover(source, count, max(count, reach))
-            return relieve(proposal, taker, pool.floor, n_particles / 2)
-        if lean:
-            proposal, aim = leaning(pool, progress), leaning.aim
-            if tolerance and (share := _FOLLOWING * (1 - progress / _FOLLOWING_UNTIL)) > 0:
-                proposal = Mixture.join([(1 - share, proposal), (share, following(pool, progress))])
-        else:
-            proposal, aim = following(pool, progress), following.level
-            pool.level = aim
-        if progress < _RELIEF_FROM:
-            return proposal
-        return relieve(proposal, taker, aim, n_particles / 2)
+    Parameters
+    ----------
+    n_simulations, n_particles, tolerance
+        ε is ``tolerance`` if that can be reached, and otherwise as low as ``n_simulations``
+        allow for an effective size of ``n_particles``.
+    start : Mixture, optional
+        The first proposal, in place of the prior.
+    planned : int, optional
+        The budget by which the exploration is sized, if that was smaller.
+    final_ess : callable
+        The effective size of draws at ``tolerance``, once the caller has reweighted them.
+    """
+    least, fewest, planned = tolerance or 0.0, fewest_draws(prior), planned or n_simulations
+    if _EXPLORED * planned < fewest:
+        return rejection(prior, source, n_simulations, n_particles, tolerance, final_ess)
+    found = explore(
+        prior, source, planned // 2, start, at_least=_EXPLORED * planned, tolerance=least
+    )
+    centre = fit_mixture(found.elite.points, None, np.random.default_rng(0))
+    # Two folds take the rounds in turn; see `propose`. The first round of each spans all regions.
+    folds = [ImportanceSample(prior), ImportanceSample(prior)]
+    regions = [found.regions.restarted(), found.regions.restarted()]
+    proposal, n_spent = found.regions.mixture(), found.n_spent
+    cutoff, level, core = max(found.largest / TIE, least * TIE), np.inf, None
+    history: list[dict[str, float]] = []
+    result = None
+    while n_spent < n_simulations:
+        size = round_size(prior, n_spent, n_simulations)
+        if not folds[0].n_simulated:
+            size = min(
+                max(size, int(min(found.n_spent, _EXPLORED * planned) / 4)), n_simulations - n_spent
+            )
+        folds[0].add(latest := source(proposal, size), cutoff)
+        folds, regions, n_spent = folds[::-1], regions[::-1], n_spent + len(latest.points)
+        if not any(map(len, folds)) or (not folds[0].n_simulated and n_spent < n_simulations):
+            continue
 
-    pool = Pool(prior, measure, tolerance or 0.0, n_folds=2)
-    return run_rounds(pool, propose, n_simulations, n_particles, rng, final_ess)
+        levels = Levels(folds, least, core)
+        wanted = max(n_spent / _PER_DRAW, n_particles * n_spent / n_simulations)
+        wanted = max(min(wanted, n_particles), 2 * fewest)
+        if level == np.inf:  # Above a start's own region, nothing is covered.
+            level = levels.tolerances[levels.sizes >= min(wanted, levels.sizes.max())][-1]
+        elif level > least * TIE:
+            level, dying = dying_region(levels.particles(levels.index(level)), centre, latest)
+            levels = Levels(folds, least, core := dying) if dying else levels
+        index = levels.descend(levels.index(level), wanted)
+        level = levels.tolerances[index]
+        if (
+            core and level <= least * TIE
+        ):  # At a given tolerance, even a dying region has its share.
+            levels = Levels(folds, least, core := None)
+
+        lowest = levels.descend(index, n_particles / 2)
+        done = lowest == 0 and _is_done(levels, least, n_particles, final_ess)
+        # Below a dying region's last draws the posterior is whole; below any other's it is not.
+        anywhere = core and levels.sizes[lowest:].max() < n_particles
+        chosen = 0 if done else levels.first_with(n_particles, 0 if anywhere else lowest)
+        result = replace(levels.particles(chosen), history=history, proposal=proposal)
+        result.record(prior, n_simulations=n_spent)
+        if done:
+            break
+        if len(folds[1]) >= fewest and n_spent < n_simulations:
+            proposal = propose(folds, level, levels.emphasis(index), regions[1])
+        cutoff = _trim(folds, levels, _HEADROOM * max(levels.counts[index], n_particles), cutoff)
+    return result or raise_tied(found.largest, n_spent)
+
+
+def rejection(
+    prior: Prior,
+    source: Source,
+    n_simulations: int,
+    n_particles: int,
+    tolerance: float | None = None,
+    final_ess: Size = attrgetter("ess"),
+) -> Particles:
+    """Draw from the prior, or read a table, and keep the closest draws. See `smc`."""
+    sample, least, cutoff = ImportanceSample(prior), tolerance or 0.0, np.inf
+    history: list[dict[str, float]] = []
+    result, done = None, False
+    while sample.n_simulated < n_simulations and not done:
+        latest = source(None, round_size(prior, sample.n_simulated, n_simulations))
+        if cutoff == np.inf and not np.isnan(latest.outputs[:, 0]).all():
+            # To accept the largest distance of all would be to return the prior.
+            cutoff = max(np.nanmax(latest.outputs[:, 0]) / TIE, least * TIE)
+        sample.add(latest, cutoff)
+        done = latest.table_weights is not None
+        if len(sample):
+            levels = Levels([sample], least)
+            enough = _is_done(levels, least, n_particles, final_ess)
+            chosen, done = 0 if enough else levels.first_with(n_particles), done or enough
+            result = replace(levels.particles(chosen), history=history)
+            result.record(prior, n_simulations=sample.n_simulated)
+            cutoff = _trim([sample], levels, _HEADROOM * n_particles, cutoff)
+    return result or raise_tied(cutoff, sample.n_simulated)
+
+
+def _is_done(levels: Levels, least: float, n_particles: int, final_ess: Size) -> bool:
+    """Whether the lowest level has enough draws: at the tolerance, or tied where none is closer."""
+    if levels.tolerances[0] > least * TIE:
+        return bool(levels.sizes[0] >= _HEADROOM * n_particles)
+    near = _HEADROOM * levels.sizes[0] >= n_particles  # Reweighting gains less than that.
+    return bool(near and final_ess(levels.particles(0)) * TIE >= n_particles)
+
+
+def _trim(samples: list[ImportanceSample], levels: Levels, count: int, cutoff: float) -> float:
+    """Keep about ``count`` of the closest draws, and return the distance that they reach."""
+    if (top := levels.counts.searchsorted(count)) < len(levels.counts):
+        cutoff = levels.tolerances[top] * TIE
+        for sample in samples:
+            sample.cut(cutoff)
+    return cutoff

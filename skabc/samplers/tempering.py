@@ -83,15 +83,16 @@ def temper(
     rng: np.random.Generator,
     start: Population | None = None,
     noisy: bool = False,
+    guide: Mixture | None = None,
 ) -> Population:
     """Raise the likelihood's power to 1, or until its count reaches ``n_evaluations``.
 
     If it is ``noisy``, also stop where the population no longer moves: to go on would select a
-    few lucky estimates, and lose modes.
+    few lucky estimates, and lose modes. A ``guide`` keeps a share of the first proposals.
     """
     if start is None:
         states = origin = _from_prior(prior, likelihood, size, n_evaluations, rng)
-        power, proposal, history = 0.0, None, []
+        power, proposal, history = 0.0, guide, []
     else:
         states, origin = start.states, start.origin
         power, proposal, history = start.power, start.proposal, start.history

@@ -30,8 +30,6 @@ _NOT_COMPARED |= {"on_error", "timeout"}
 _N_REPEATED, _N_CALLS = 64, 8
 # Requests that test the prior, or the statistic of a stage.
 _N_TESTED = 32
-# The latest of the draws that cannot be weighed, which show where to start.
-_N_GUIDING = 2000
 # Those of a request that are stored by name.
 _FIELDS = ("n_pooled", "n_drawn", "seed", "batch_size", "period")
 
@@ -191,15 +189,13 @@ class Checkpoint:
             shared = workers.worthwhile(seconds, 0, seconds)
             return all(list(workers.map(repeats, tasks[1:])) if shared else map(repeats, tasks[1:]))
 
-    def guiding_points(self) -> np.ndarray:
-        """The latest stored draws that cannot be weighed: of version 1, or not repeatable."""
-        found = np.empty((0, self._prior.dim))
-        for number in sorted(self._storage.requests.keys() - self._facts.keys(), reverse=True):
-            points = self._prior.points(self._storage.request(number)[1])
-            found = np.vstack([found, points[self._prior.contains(points)]])
-            if len(found) >= _N_GUIDING:
-                break
-        return found[:_N_GUIDING]
+    def guiding_points(self) -> list[np.ndarray]:
+        """Sets of stored draws that cannot be weighed: of version 1, or not repeatable."""
+        numbers = sorted(self._storage.requests.keys() - self._facts.keys())
+        sets = [
+            self._prior.points(self._storage.request(n)[1]) for n in _spread(numbers, _N_TESTED)
+        ]
+        return [points[self._prior.contains(points)] for points in sets]
 
     def recall(self, key: str, work: Work, limit: int, points: Any = None) -> Request | None:
         """Take in hand the next stored request of a kind, with this statistic and any points."""

@@ -13,8 +13,9 @@ from skabc.problem import Problem
 from skabc.problem.layout import Layout
 from skabc.problem.prior import Draw
 from skabc.problem.stacks import Stack
-from skabc.samplers.base import Propose, Round, Source
+from skabc.samplers.base import Round, Source
 from skabc.samplers.mixture import Mixture, fit_mixture
+from skabc.samplers.proposal import fewest_draws
 from skabc.simulation.checkpoint import Checkpoint, Plan
 from skabc.simulation.process import batch_conditions
 from skabc.simulation.progress import progress_bar
@@ -119,20 +120,21 @@ class Simulation:
     @functools.cached_property
     def start(self) -> Mixture | None:
         """A first proposal from stored draws that cannot be weighed, if there are enough."""
-        points = self._checkpoint.guiding_points() if self._checkpoint else np.empty(0)
-        if len(points) <= 2 * (self.prior.dim + 1):
-            return None
-        equal = np.full(len(points), 1 / len(points))
-        return fit_mixture(points, equal, np.random.default_rng(self._entropy)).defensive()
+        rng, fewest = np.random.default_rng(self._entropy), fewest_draws(self.prior)
+        sets = self._checkpoint.guiding_points() if self._checkpoint else []
+        # All stages of the old fit keep a share, since its last may have lost a region.
+        sets = [distinct for points in sets if len(distinct := np.unique(points, axis=0)) >= fewest]
+        return (
+            Mixture.average([fit_mixture(points, None, rng) for points in sets]) if sets else None
+        )
 
     def rounds(
         self, statistic: Statistic, shape: tuple[int, ...] = (), n_pooled: int = 1
     ) -> Source:
         """What an importance sampler draws from. See `run` for the arguments."""
 
-        def draw(propose: Propose, size: int) -> Round:
+        def draw(proposal: Mixture | None, size: int) -> Round:
             def order(rng: np.random.Generator) -> Request:
-                proposal = propose(rng)
                 points, n_drawn = self.prior.draw_inside(
                     size, rng, proposal.draw if proposal else None
                 )

@@ -1,15 +1,16 @@
 """One harness for every sampler. Each target's ABC posterior is known exactly at any tolerance."""
 
-import functools
-
 import numpy as np
 import pytest
 from scipy import stats
 
-from skabc import Prior, samplers
+import skabc
+from skabc import Prior
+from skabc.methods.abc import SAMPLERS, Target, sample
+from skabc.problem import Problem
 from skabc.samplers.settling import is_settled
-
-SAMPLERS = samplers.SAMPLERS | {"leaning": functools.partial(samplers.SAMPLERS["smc"], lean=True)}
+from skabc.simulation import Simulation
+from skabc.utils.functions import vectorized
 
 
 def normal_target(law, mean, observed, sd, grid):
@@ -45,19 +46,15 @@ TARGETS = {
 def run(sampler, prior, gap, n_simulations=60_000, tolerance=None, n_particles=1024, seed=0):
     rng = np.random.default_rng(seed)
 
-    def measure(points):
-        assert prior.contains(points).all()
-        gaps = gap(*prior.values(points).T, rng)
-        return np.abs(gaps) if gaps.ndim == 1 else np.linalg.norm(gaps, axis=0)
+    @vectorized
+    def distance(size, rng, **parameters):
+        values = [column[:, 0] for column in parameters.values()]
+        assert prior.contains(prior.points(np.column_stack(values))).all()
+        gaps = gap(*values, rng)
+        return (np.abs(gaps) if gaps.ndim == 1 else np.linalg.norm(gaps, axis=0))[:, None]
 
-    return SAMPLERS[sampler](
-        prior,
-        measure,
-        n_simulations=n_simulations,
-        n_particles=n_particles,
-        tolerance=tolerance,
-        rng=rng,
-    )
+    with Simulation(Problem(distance, prior, np.zeros(1)), rng, n_simulations) as simulation:
+        return sample(simulation, np.ravel, Target(sampler, n_particles, tolerance), rng)
 
 
 def agrees(particles, prior, grid, density):
@@ -156,24 +153,59 @@ def test_smc_follows_a_ridge_and_survives_few_particles():
     assert np.isfinite(run("smc", prior, gap, 300, n_particles=10).weights).all()
 
 
-@pytest.mark.parametrize("sampler", ["smc", "leaning"])
-def test_smc_estimates_are_unbiased_over_runs(sampler):
+def test_smc_estimates_are_unbiased_over_runs():
     """Adapting the proposals to the pooled draws could narrow the posterior."""
     prior = Prior(dict.fromkeys("abc", stats.uniform(-10, 20)))
     ratios = []
     for seed in range(12):
-        particles = run(sampler, prior, lambda *t: t[3].normal(t[:3], 1), 40_000, seed=seed)
+        particles = run("smc", prior, lambda *t: t[3].normal(t[:3], 1), 40_000, seed=seed)
         # N(0, I) plus a uniform draw from the ball of the tolerance.
         exact = 3 + 0.6 * particles.tolerance**2
         ratios.append(particles.weights @ (particles.points**2).sum(axis=1) / exact)
     assert abs(np.mean(ratios) - 1) < 3 * stats.sem(ratios) < 0.06
 
 
-def test_settling_tells_the_tolerance_from_the_data():
-    prior = Prior(dict.fromkeys("ab", stats.uniform(-100, 200)))
+@pytest.mark.parametrize(("dim", "share"), [(2, 0.5), (3, 0.2)])
+def test_smc_keeps_a_broad_region_that_lasts(dim, share):
+    """Some of the mass is ten times as wide at every tolerance, and a hundred times as rare."""
+    prior = Prior(dict.fromkeys("abc"[:dim], stats.uniform(-10, 20)))
 
-    def gap(a, b, rng):
-        return rng.normal([a, b], 1)
+    def gap(*t):
+        wide = t[-1].random(len(t[0])) < share
+        return t[-1].normal(t[:-1], np.where(wide, 1, 0.1))
 
-    assert is_settled(run("smc", prior, gap))
-    assert not is_settled(run("rejection", prior, gap))
+    ratios = []
+    for seed in range(4):
+        particles = run("smc", prior, gap, 300_000, seed=seed)
+        exact = dim * (share + 0.01 * (1 - share) + particles.tolerance**2 / (dim + 2))
+        ratios.append(particles.weights @ (particles.points**2).sum(axis=1) / exact)
+    # The coverage wanted gives a variance to 13% or better.
+    assert abs(np.mean(ratios) - 1) < 3 * 0.13 / 2
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_smc_passes_a_broad_region_that_dies(seed):
+    """One broad component fits two narrow ones tolerably, and holds the mass until far down."""
+    model, y = skabc.models.NormalMixture(), skabc.datasets.make_normal_mixture(random_state=seed)
+    exact = skabc.ExactBayes(model, random_state=0).fit(y).posterior_
+    fit = skabc.WassersteinABC(model, random_state=seed).fit(y)
+    assert (abs(fit.params_ - exact.mean()) < exact.std()).all()
+
+
+@pytest.mark.parametrize("dim", [1, 2, 20])
+def test_settling_tells_the_tolerance_from_the_data(dim):
+    def settled(sampler, width, n_simulations):
+        prior = Prior({f"t{j}": stats.norm(0, width) for j in range(dim)})
+        return is_settled(
+            run(sampler, prior, lambda *t: t[-1].normal(t[:-1]), n_simulations), prior
+        )
+
+    assert settled("smc", 100 if dim < 20 else 0.5, 60_000)
+    assert not settled("rejection", 200, 30_000)
+
+
+def test_settling_sees_one_blurred_parameter_among_sharp_ones():
+    prior = Prior(dict.fromkeys("abc", stats.norm()))
+    particles = run("smc", prior, lambda *t: t[3].normal(t[:3], [[1], [1], [0.001]]), 60_000)
+    assert particles.points[:, 2].std() > 0.01
+    assert not is_settled(particles, prior)

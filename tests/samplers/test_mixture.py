@@ -28,7 +28,7 @@ def test_the_fit_keeps_a_small_distant_mode_and_respects_weights():
     np.testing.assert_allclose(mixture.masses[mixture.means[:, 0] > 50].sum(), 0.05)
 
 
-def test_widths_merging_and_far_points_against_scipy():
+def test_widths_and_far_points_against_scipy():
     means, variances = np.array([[0.0, 0], [4, 2]]), np.array([1.0, 0.25])
     roots = np.sqrt(variances)[:, None, None] * np.eye(2)
     mixture = Mixture.from_roots(np.array([0.75, 0.25]), means, roots)
@@ -40,8 +40,3 @@ def test_widths_merging_and_far_points_against_scipy():
     ]
     widened = mixture.at_widths([(0.4, 1), (0.6, 3)])
     np.testing.assert_allclose(widened.log_density(points), np.logaddexp.reduce(terms))
-    [mean], [root] = mixture.merged().means, mixture.merged().roots
-    np.testing.assert_allclose(mean, [1, 0.5])
-    np.testing.assert_allclose(
-        root @ root.T, 0.8125 * np.eye(2) + 0.1875 * np.outer([4, 2], [4, 2])
-    )

@@ -1,20 +1,18 @@
 """From the search's draws to a statistic that is robust and nearly sufficient."""
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from skabc.distances import Distance, Hellinger, Summaries
+from skabc.methods.abc import Target, sample
 from skabc.methods.calibrated.reweighting import remove_tolerance
 from skabc.methods.calibrated.statistic import LocalStatistic, learn_statistic
 from skabc.methods.features import bounded_features, masked_roots, n_predictive
 from skabc.methods.local_regression import simulate_design
 from skabc.methods.search import Found
 from skabc.samplers import Particles
-from skabc.samplers.base import Measure
 from skabc.samplers.mixture import Mixture, fit_mixture
-from skabc.samplers.smc import smc
 from skabc.simulation import Simulation, Statistic
 from skabc.utils.weights import resample
 
@@ -44,7 +42,6 @@ class Calibration(NamedTuple):
     """A statistic, and what ABC on it needs to start."""
 
     statistic: LocalStatistic
-    measure: Measure
     start: Mixture
     outliers: np.ndarray | None  # (n,), if they were looked for
     predictive: np.ndarray | None  # rows from the model that they were tested against
@@ -61,15 +58,10 @@ def calibrate(
     everywhere = fit_mixture(found.first.points, found.first.weights, rng).widened(1.5)
     rough = _learn(simulation, distance, observed, found.last, found.last, everywhere, _ROUGH, rng)
     size = _afford(simulation, _ROUGH_SIMULATIONS * (simulation.prior.dim + 1))
-    cloud = smc(
-        simulation.prior,
-        rough.measure,
-        n_simulations=size,
-        n_particles=min(_ROUGH_PARTICLES, size // 4),
-        tolerance=None,
-        rng=rng,
-        start=rough.start,
-        lean=distance.leans(len(observed)),
+    target = Target("smc", min(_ROUGH_PARTICLES, size // 4), None)
+    shape = (1 + len(rough.statistic.observed),)
+    cloud = sample(
+        simulation, rough.statistic, target, rng, shape=shape, start=rough.start, limit=size
     )
     # As they are, the draws span the statistic's noise, even where a bound pins the posterior.
     fitted = remove_tolerance(cloud, simulation.prior)
@@ -82,7 +74,7 @@ def _central(particles: Particles) -> np.ndarray:
 
 
 def _afford(simulation: Simulation, wanted: int) -> int:
-    return min(wanted, int(_MOST * simulation.remaining))
+    return min(wanted, int(_MOST * simulation.planned))
 
 
 def _learn(
@@ -114,8 +106,5 @@ def _learn(
     # Optimal weights would undo what makes the other distances robust: their light tails.
     optimal = isinstance(distance, Hellinger | Summaries)
     statistic = learn_statistic(design, features, target, optimal, isinstance(distance, Summaries))
-    measure = functools.partial(
-        simulation.run, statistic=statistic, shape=(1 + len(statistic.observed),)
-    )
     start = Mixture.join([(1 - _EVERYWHERE, near.defensive()), (_EVERYWHERE, everywhere)])
-    return Calibration(statistic, measure, start, outliers, predictive)
+    return Calibration(statistic, start, outliers, predictive)

@@ -43,5 +43,5 @@ def remove_tolerance(particles: Particles, prior: Prior) -> Particles:
     for halving in range(_HALVINGS):
         weights = normalise(np.log(particles.weights + 1e-300) + correction / 2**halving)
         if effective_size(weights) >= _KEPT * particles.ess:
-            return dataclasses.replace(particles, weights=weights)
+            return dataclasses.replace(particles, weights=weights, log_mass=np.nan)
     return particles

@@ -49,7 +49,8 @@ class SimulatedLikelihood(Counted):
 
     def limit(self, share: float = 1.0) -> int:
         """The count of evaluations at which this share of the remaining budget is spent."""
-        return self.n_spent + int(share * self.simulation.remaining) // self.n_replicates
+        left = self.simulation.remaining if share == 1 else share * self.simulation.planned
+        return self.n_spent + int(left) // self.n_replicates
 
     def noise(self, points: np.ndarray) -> float:
         """The typical sd of the log-likelihood at some of these points."""

@@ -1,0 +1,71 @@
+"""Whether a broad region's mass is dying as the tolerance falls, or is merely hard to sample.
+
+Two narrow components and one broad one can fit a sample almost equally well. The broad region then
+holds most of the mass down to a tolerance at which no budget could cover it, and none in the limit.
+A region that owes its breadth to a shared shock looks the same, but keeps its share.
+
+Their draws tell them apart. If a region's mass goes as ε^a, the mean of log(ε / distance) over its
+draws is 1 / a (Hill's estimator). A region is dying if its a is well above that of the core: the
+place around the closest draws where simulations are accepted most often.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from skabc.samplers.base import Particles, Round
+from skabc.samplers.mixture import Mixture
+from skabc.samplers.tolerance import running_size
+from skabc.utils.weights import effective_size
+
+# The core ends where the rate of acceptance falls to this share of that at the centre.
+_EDGE = 0.1
+# The rest is judged only at levels where it has this effective size, and this share of the mass.
+_ENOUGH, _SUBSTANTIAL = 50, 0.2
+# The ratio of exponents that counts as dying, if the rest holds none of the mass and if it holds
+# all. A blurred edge gives a region that lasts up to 1.3, and a small one can wait.
+_DYING = (1.8, 1.3)
+# Standard errors by which the ratio must exceed 1, since it is tested in every round.
+_MARGIN = 3.5
+
+
+def dying_region(
+    posterior: Particles, centre: Mixture, latest: Round
+) -> tuple[float, Callable[[np.ndarray], np.ndarray] | None]:
+    """A tolerance to which the mass outside the core is seen to die, and perhaps the core.
+
+    The core, as a test of points, is given if that mass is still dying at the lowest tolerance at
+    which it can be judged. If it is not dying at all, the tolerance is the posterior's own.
+    """
+    heights = centre.log_density(latest.points)
+    order = np.argsort(-heights)
+    accepted = latest.outputs[order, 0] <= posterior.tolerance
+    central = accepted[: int(_EDGE / 2 * len(order)) + 1].mean()
+    # A little further out, since a gap between the draws would otherwise cut the core short.
+    end = int(np.argmax(np.cumsum(accepted - _EDGE * central))) + len(order) // 100
+    edge = heights[order[min(end, len(order) - 1)]]
+
+    def in_core(points: np.ndarray) -> np.ndarray:
+        return centre.log_density(points) >= edge
+
+    distances, inside = posterior.outputs[:, 0], posterior.weights * in_core(posterior.points)
+    outside = posterior.weights - inside
+    judged = np.flatnonzero(
+        (running_size(outside) >= _ENOUGH)
+        & (outside.cumsum() >= _SUBSTANTIAL * posterior.weights.cumsum())
+        & (inside.cumsum() > 0)
+        & (distances > distances[0])
+    )
+    if not len(judged):
+        return posterior.tolerance, None
+
+    def ratio(last: int) -> float:
+        depths = np.log(distances[last] / distances[: last + 1].clip(_EDGE**2 * distances[last]))
+        core, rest = (np.average(depths, weights=w[: last + 1]) for w in (inside, outside))
+        return core / (rest + 1e-300)
+
+    limit, top = np.interp(outside.sum(), (0, 1), _DYING), judged[-1]
+    error = np.sqrt(sum(1 / effective_size(w[: top + 1]) for w in (inside, outside)))
+    if ratio(top) < max(limit, np.exp(_MARGIN * error)):
+        return posterior.tolerance, None
+    return distances[judged[0]], in_core if ratio(judged[0]) > limit else None
