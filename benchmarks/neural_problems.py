@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 from scipy import special, stats
 
 from skabc import vectorized
@@ -234,13 +235,174 @@ def gaussian(n=30):
     )
 
 
-TUNED = {
-    "g-and-k": g_and_k,
-    "garch": garch,
-    "volatility": volatility,
-    "arma": arma,
-    "switching": switching,
-    "probit": probit,
-    "tobit": tobit,
-}
-TASKS = TUNED | {"panel": panel, "regression": regression, "mixture": mixture, "normal": gaussian}
+def counts(n=400):
+    """A negative binomial regression."""
+    X = covariates(n, 2)
+
+    @vectorized
+    def simulate(a, beta, shape, X, size, rng):
+        mean = np.exp(np.minimum(a + beta[:, 0] @ X.T, 20))
+        return rng.poisson(mean * rng.gamma(shape, 1 / shape, size))
+
+    def log_likelihood(y, a, beta, shape):
+        mean = np.exp(a + beta[:, 0] @ X.T)
+        return stats.nbinom.logpmf(y, shape, shape / (shape + mean)).sum(axis=1)
+
+    prior, truth = coefficients(2) | {"shape": U(0.2, 10)}, {"a": 1.5, "beta": BETA[:2], "shape": 2}
+    return Task(simulate, log_likelihood, prior, truth, n, {"X": X}, True)
+
+
+def ordered(n=600):
+    """An ordered logit with four categories."""
+    X = covariates(n, 3)
+
+    @vectorized
+    def simulate(a, beta, first, second, X, size, rng):
+        latent = a + beta[:, 0] @ X.T + rng.logistic(size=size)
+        return 1.0 * (latent > 0) + (latent > first) + (latent > first + second)
+
+    def log_likelihood(y, a, beta, first, second):
+        far, y = np.full_like(a, np.inf), y.astype(int)
+        cuts, mean = np.hstack([-far, 0 * a, first, first + second, far]), a + beta[:, 0] @ X.T
+        chances = special.expit(cuts[:, y + 1] - mean) - special.expit(cuts[:, y] - mean)
+        return np.log(chances + 1e-300).sum(axis=1)
+
+    prior = coefficients(3) | {"first": U(0, 5), "second": U(0, 5)}
+    truth = {"a": 0.8, "beta": BETA[:3], "first": 1, "second": 1.5}
+    return Task(simulate, log_likelihood, prior, truth, n, {"X": X}, True)
+
+
+def missing(n=200):
+    """Two correlated columns; the second is more often missing where the first is high."""
+
+    @vectorized
+    def simulate(mu, sd, rho, odds, size, rng):
+        first, other = rng.normal(size=(2, *size))
+        second = mu + sd * (rho * first + np.sqrt(1 - rho**2) * other)
+        unseen = rng.random(size) < special.expit(odds + first)
+        return np.stack([first, np.where(unseen, np.nan, second)], axis=-1)
+
+    def log_likelihood(y, mu, sd, rho, odds):
+        first, second = y[~np.isnan(y[:, 1])].T
+        pattern = special.log_expit(np.where(np.isnan(y[:, 1]), 1, -1) * (odds + y[:, 0]))
+        seen = normal(second - mu - sd * rho * first, sd * np.sqrt(1 - rho**2))
+        return pattern.sum(axis=1) + seen.sum(axis=1)
+
+    prior = {"mu": stats.norm(0, 5), "sd": U(0, 10), "rho": U(-1, 1), "odds": stats.norm(0, 2)}
+    return Task(simulate, log_likelihood, prior, {"mu": 1, "sd": 2, "rho": 0.6, "odds": -1}, n)
+
+
+def trend(n=200):
+    """A line with autoregressive errors."""
+    time = np.arange(n) / n
+
+    @vectorized
+    def simulate(a, slope, phi, sigma, size, rng):
+        return a + slope * time + sigma * autoregress(rng.normal(size=size), phi)
+
+    def log_likelihood(y, a, slope, phi, sigma):
+        errors = y - a - slope * time
+        first = normal(errors[:, :1], sigma / np.sqrt(1 - phi**2))[:, 0]
+        return first + normal(errors[:, 1:] - phi * errors[:, :-1], sigma).sum(axis=1)
+
+    prior = {"a": stats.norm(0, 10), "slope": stats.norm(0, 10), "phi": U(-1, 1), "sigma": U(0, 5)}
+    return Task(simulate, log_likelihood, prior, {"a": 2, "slope": 4, "phi": 0.6, "sigma": 1}, n)
+
+
+def long_memory(n=400):
+    """Fractionally integrated noise, from a start at rest."""
+
+    def difference(x, d):
+        terms = np.cumprod(np.hstack([1 + 0 * d, (np.arange(n - 1) - d) / np.arange(1, n)]), axis=1)
+        return np.fft.irfft(np.fft.rfft(x, 2 * n) * np.fft.rfft(terms, 2 * n))[:, :n]
+
+    @vectorized
+    def simulate(mu, d, sigma, size, rng):
+        return mu + sigma * difference(rng.normal(size=size), -d)
+
+    def log_likelihood(y, mu, d, sigma):
+        return normal(difference(y - mu, d), sigma).sum(axis=1)
+
+    prior = {"mu": stats.norm(0, 5), "d": U(-0.5, 1), "sigma": U(0, 5)}
+    return Task(simulate, log_likelihood, prior, {"mu": 1, "d": 0.35, "sigma": 1}, n, costly=True)
+
+
+def censored(n=150):
+    """Weibull lifetimes, followed for three units of time."""
+
+    @vectorized
+    def simulate(shape, scale, size, rng):
+        return np.minimum(scale * rng.standard_exponential(size) ** (1 / shape), 3)
+
+    def log_likelihood(y, shape, scale):
+        hazards = np.log(shape / y) + shape * np.log(y / scale)
+        return ((y < 3) * hazards - (y / scale) ** shape).sum(axis=1)
+
+    prior = {"shape": U(0.2, 10), "scale": U(0, 20)}
+    return Task(simulate, log_likelihood, prior, {"shape": 1.5, "scale": 2.5}, n)
+
+
+def blowflies(start):
+    """Nicholson's flies, counted every second day from day 16. ``start`` has days 0 to 14."""
+
+    @vectorized
+    def simulate(P, delta, N0, sigma_P, sigma_d, sigma_y, size, rng):
+        def unit_gamma(sd):
+            return rng.gamma(sd**-2.0, sd**2)
+
+        flies = [np.full(P.shape, round(count)) for count in start]
+        for _ in range(2 * size[1]):
+            births = P * flies[-15] * np.exp(-flies[-15] / N0) * unit_gamma(sigma_P)
+            survival = np.exp(-delta * unit_gamma(sigma_d))
+            flies.append(rng.poisson(births) + rng.binomial(flies[-1], survival))
+        counted = np.hstack(flies[16::2])
+        return rng.poisson(counted * unit_gamma(sigma_y + 0 * counted))
+
+    ranges = {"P": (0.5, 30), "delta": (0.02, 1), "N0": (100, 3000), "sigma_P": (0.1, 3)}
+    ranges |= {"sigma_d": (0.1, 3), "sigma_y": (0.005, 0.5)}
+    return Task(simulate, None, {k: stats.loguniform(*v) for k, v in ranges.items()}, {}, 192)
+
+
+def real_problems(folder):
+    """By name: a task, its data, and for each parameter what exact Bayes or a paper has."""
+
+    def read(name, column):
+        return pd.read_csv(folder / f"{name}.csv")[column].to_numpy(float)
+
+    @vectorized
+    def by_variance(mu, phi, variance, size, rng):
+        return volatility().simulator(mu, phi, np.sqrt(variance), size, rng)
+
+    # The priors of Kim, Shephard and Chib (1998), and of Prangle (2020).
+    prior = {"mu": stats.norm(0, 10**0.5), "phi": stats.beta(20, 1.5, -1, 2)}
+    prior |= {"variance": stats.invgamma(2.5, scale=0.025)}
+    vast = {"a": U(-1, 1), "b": U(0, 1), "g": U(-5, 5), "k": U(0, 10)}
+    pound, flies = read("pound_dollar", "pdx"), read("blowflies", "count")
+    return {
+        "pound": (
+            Task(by_variance, None, prior, {}, len(pound)),
+            pound - pound.mean(),
+            ["median -0.89", "0.9778 (0.011)", "0.026 (0.010)"],
+        ),
+        "mark": (
+            garch(),
+            read("dem2gbp", "DEM2GBP"),
+            ["0.52 (0.11)", "0.988 (0.006)", "0.112 (0.025)", "4.8 (0.41)"],
+        ),
+        "dollar": (
+            Task(GAndK(), None, vast, {}, 1866),
+            np.diff(np.log(read("usd_exchange_rates", "cd"))),
+            ["-8.5e-05 (4.7e-05)", "0.001665 (5.8e-05)", "0.020 (0.032)", "0.344 (0.026)"],
+        ),
+        "blowflies": (
+            blowflies(np.interp(np.arange(15), np.arange(0, 16, 2), flies[:8])),
+            flies[8:],
+            ["3.28", "0.161", "680", "1.35", "0.75", "0.027"],
+        ),
+    }
+
+
+# The method's constants were chosen on the first set, and not on the second.
+TUNED = [g_and_k, garch, volatility, arma, switching, probit, tobit]
+OTHERS = [counts, ordered, missing, trend, long_memory, censored]
+TASKS = {task.__name__: task for task in [*TUNED, *OTHERS, panel, regression, mixture, gaussian]}

@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from skabc.estimators.base import Estimator, posterior_results
-from skabc.methods.neural.rounds import Run
+from skabc.methods.neural.fitted import Likelihood
+from skabc.methods.neural.rounds import FIRST_STAGE
+from skabc.methods.neural.run import Run
 from skabc.methods.neural.stages import learn
 from skabc.methods.neural.structure import STRUCTURES
 from skabc.methods.outliers.scan import outlier_notes
@@ -17,6 +20,8 @@ from skabc.utils.validation import check_count, check_option
 
 # The default's cap, and the least budget for each parameter plus one.
 _CAP, _LEAST = 18_000, 40
+# Simulated numbers that a fit may hold: 2 GB.
+_MOST = 250_000_000
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -48,6 +53,8 @@ class NeuralLikelihood(Estimator):
     structure_ : {"independent", "series", "vector"}
     outliers_ : boolean ndarray of shape (n,), or None
         The rows that were set aside; None if none could be.
+    likelihood_ : object
+        The networks, as NumPy arrays, behind `log_likelihood`.
     check_ : object
         What `summary` prints of the check: ``bias``, ``ratio``, ``rank_p``, ``noise``.
     history_ : pandas.DataFrame
@@ -95,6 +102,11 @@ class NeuralLikelihood(Estimator):
             raise ValueError(
                 "NeuralLikelihood learns from rows: give the data as an array or a frame."
             )
+        if (least := self.n_simulations or FIRST_STAGE) * simulation.problem.compared.size > _MOST:
+            raise ValueError(
+                f"{least:,} simulations of {simulation.problem.compared.size:,} numbers pass the "
+                f"limit of {_MOST:,} numbers. Lower n_simulations, or use CalibratedABC."
+            )
         if self.n_simulations is None:
             simulation.expect(0)
         run = Run(simulation, self.structure, self.outliers == "auto", rng)
@@ -107,16 +119,28 @@ class NeuralLikelihood(Estimator):
             draws.log_likelihoods[:, None],
             history=run.history,
         )
-        rows = (
-            np.zeros(len(run.problem.compared), bool)
-            if stage.outliers is None
-            else stage.outliers.rows
-        )
         return posterior_results(particles, prior, rng, check.errors) | {
             "structure_": run.structure.name,
-            "outliers_": rows if run.robust and not run.structure.vector else None,
+            "outliers_": run.rows_aside,
             "check_": check,
+            "likelihood_": Likelihood(stage.learned, stage.correction, stage.outliers),
         }
+
+    def log_likelihood(self, **parameters: Any) -> Any:
+        """The learned log likelihood of the data, without any rows that were set aside.
+
+        Give each free parameter by name: a value, or an array of them, which broadcast. It is the
+        density of the data in their own units, after any transformer. Far from the posterior, where
+        the networks saw no simulations, it is NaN.
+        """
+        check_is_fitted(self)
+        space = self.likelihood_.learned.inputs.space
+        u, shape = space.locate(parameters)
+        known = self.likelihood_.learned.inputs.covers(u)
+        values = np.full(len(u), np.nan)
+        if known.any():
+            values[known] = self.likelihood_(u[known])
+        return values.reshape(shape)[()]
 
     def notes(self) -> list[str]:
         return [*outlier_notes(self.outliers_), str(self.check_), *super().notes()]

@@ -62,7 +62,7 @@ def test_a_sample_has_its_exact_posterior(fitted):
 
 def test_the_table_shows_the_check_and_counts_the_noise_of_training(fitted):
     table = fitted.summary()
-    assert "150 held-out simulations: passed" in str(table)
+    assert "held-out simulations: passed" in str(table)
     assert (table["mcse"] > 2 * table["sd"] / np.sqrt(fitted.posterior_.ess)).all()
 
 
@@ -92,8 +92,19 @@ def test_an_outlier_that_is_kept_is_beyond_the_networks():
 
 
 def test_data_beyond_the_priors_bounds_are_a_warning():
-    with pytest.warns(ConvergenceWarning, match="cover the data"):
+    with pytest.warns(ConvergenceWarning) as caught:
         fit(Y + 20, prior={"mu": stats.uniform(0, 20), "sigma": stats.uniform(0, 10)})
+    assert any("cover the data" in str(warning.message) for warning in caught)
+
+
+def test_the_log_likelihood_is_the_normal_one_where_it_was_learned(fitted):
+    mu, sigma = np.array([[2.9], [3.3]]), np.array([1.8, 2.0, 2.2])
+    exact = stats.norm.logpdf(Y[:, None, None], mu, sigma).sum(axis=0)
+    # Errors of about 0.04 in the rows' log densities add up to about 0.4.
+    np.testing.assert_allclose(fitted.log_likelihood(mu=mu, sigma=sigma), exact, atol=1.2)
+    assert np.isnan(fitted.log_likelihood(mu=[3, 50], sigma=[-1, 2])).all()
+    with pytest.raises(TypeError, match="sigma"):
+        fitted.log_likelihood(mu=3)
 
 
 def test_sorted_and_longer_simulations_are_a_sample():

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from skabc.methods.neural.outliers import normal_scores, observed_cells
-from skabc.methods.neural.rounds import Run, Stage
+from skabc.methods.neural.outliers import normal_scores, observed_cells, simulated_cells
+from skabc.methods.neural.rounds import Stage
+from skabc.methods.neural.run import Run
 from skabc.methods.neural.structure import Datasets
 from skabc.utils.weights import effective_size, moments, normalise, resample, whitener
 
@@ -15,7 +16,7 @@ _RANKED_CELLS, _CANDIDATES, _MAX_RANKED = 2_000_000, 32, 200
 # The p-value below which the ranks fail.
 _LEVEL = 1e-3
 # An sd that the sandwich widens by more than this shows that the networks miss much.
-_MAX_RATIO = 1.25
+MAX_RATIO = 1.25
 # An extreme lies against an edge if it carries this share of the posterior's precision, and is
 # skewed inward by this much: a free one is skewed outward.
 _INFORMATIVE, _SKEWED = 0.3, 0.7
@@ -71,7 +72,7 @@ def check(run: Run, stage: Stage, ess: int) -> Check:
             f"The posterior has not settled in {run.simulation.n_spent:,} simulations: it still "
             f"moves, or lies where few were made. {_MORE}"
         )
-    if ratio > _MAX_RATIO:
+    if ratio > MAX_RATIO:
         faults.append(
             "The networks miss some of what the simulations show, so the posterior was widened by "
             f"up to {ratio:.1f} times, and is wider than the exact one. Raise n_simulations; if "
@@ -107,7 +108,8 @@ def _training_errors(run: Run, stage: Stage, values: np.ndarray) -> np.ndarray:
     rows = resample(posterior.weights, 32 * (run.space.dim + 1), rng)
     mean, covariance = moments(np.hstack([posterior.u, values]), posterior.weights)
     d, modes = run.space.dim, stage.correction.modes
-    slopes = np.linalg.lstsq(covariance[:d, :d], covariance[:d, d:])[0]
+    whiten = whitener(covariance[:d, :d])
+    slopes = whiten @ whiten.T @ covariance[:d, d:]
     usual, gap = (
         np.diag(
             slopes.T @ sum((m.mass * getattr(m, name) for m in modes), np.zeros((d, d))) @ slopes
@@ -130,13 +132,14 @@ def _rank_test(run: Run, stage: Stage) -> float:
     learned, rng, u = stage.learned, run.rng, stage.scores.u[stage.n_first :]
     datasets = stage.datasets[stage.n_first :]
     size = min(_RANKED_CELLS // (2 * _CANDIDATES * run.problem.compared.size), _MAX_RANKED, len(u))
-    if size < 10 or len(u) < _CANDIDATES or stage.outliers is not None:
+    if size < 10 or len(u) < _CANDIDATES:
         return np.nan
     ranks = []
     for i in [i for i in range(size) if datasets[i] is not None]:
         candidates = u[(i + np.arange(_CANDIDATES)) % len(u)]
         moved, bias = stage.correction(candidates)
-        chances = normalise(learned.at(moved, learned.encoder([datasets[i]])).mean(axis=1) - bias)
+        cells = simulated_cells(learned, [datasets[i]], stage.outliers, rng)
+        chances = normalise(learned.at(moved, cells).mean(axis=1) - bias)
         ranks.append(
             chances[chances < chances[0]].sum()
             + rng.random() * chances[chances == chances[0]].sum()

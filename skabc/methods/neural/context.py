@@ -15,7 +15,7 @@ _LAGS, _N_FURTHER, _MAX_LAG = (1, 2, 3), 3, 200
 # A decay of 1 is the mean of all earlier rows, which estimates a group's effect.
 _OF_LEVELS = (-0.6, 0.6, 0.9, 0.98, 1.0)
 _OF_SQUARES = (0.4, 0.7, 0.83, 0.9, 0.945, 0.975, 1.0)
-_OF_SIZES = (0.6, 0.87, 0.96)
+_OF_SIZES = (0.6, 0.8, 0.9, 0.96)
 # Codes beyond this many robust sds enter a context by their logarithms.
 _LINEAR = 10.0
 # A pattern over the positions counts if two halves of the simulations agree on it this well.
@@ -90,8 +90,8 @@ class Context:
 
     @property
     def n_sizes(self) -> int:
-        """How many of the first features are logarithms of the innovations' mean squares."""
-        return 0 if self.scales is None else len(self.scales) * len(_OF_SQUARES)
+        """How many of the first features are logarithms of the innovations' past variance."""
+        return 0 if self.scales is None else len(self.scales) * len(_OF_SQUARES + _OF_SIZES)
 
     def layout(self, m: int) -> Layout:
         if m not in self._layouts:
@@ -213,9 +213,10 @@ class Context:
             if self.problem.groups is not None:
                 common.append(np.log(layout.sizes))
             filters, innovations = self._innovations(self._residuals(codes, layout), layout)
-            for values, decays in (innovations**2, _OF_SQUARES), (np.abs(innovations), _OF_SIZES):
+            for power, decays in (2, _OF_SQUARES), (1, _OF_SIZES):
+                values = np.abs(innovations) ** power
                 averages = (layout.average(values, decay, 1.0)[..., rows] for decay in decays)
-                own += [np.log(average.clip(1e-8)) for average in averages]
+                own += [2 / power * np.log(average.clip(1e-8)) for average in averages]
             own += [values[..., rows] for values in filters]
             if self.missing:
                 own += [layout.average(1.0 * np.isnan(codes), d)[..., rows] for d in (0.0, 0.7)]

@@ -1,7 +1,8 @@
 """Unbounded coordinates for the parameters, and the networks' inputs."""
 
+import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special, stats
@@ -11,6 +12,8 @@ from skabc.utils.weights import whitener
 
 # Beyond this many sds of the simulations an input stays as it is: a network extrapolates badly.
 _REACH = 8.0
+# Whitened simulations lie at about the root of their dimension, and hardly this far beyond.
+_KNOWN = 3.0
 
 
 class Unbounded:
@@ -42,6 +45,26 @@ class Unbounded:
         u[:, self._both] = special.ndtri(shares.clip(1e-300, 1 - 1e-16))
         u[:, self._one] = np.log(np.abs(points[:, self._one] - self._edge).clip(1e-300))
         return u
+
+    def locate(self, parameters: dict[str, Any]) -> tuple[np.ndarray, tuple[int, ...]]:
+        """Coordinates ``(n, d)`` of named values, NaN off the support, and their common shape."""
+        shapes = self.prior.shapes
+        if parameters.keys() != shapes.keys():
+            raise TypeError(f"Give the free parameters {list(shapes)}; got {list(parameters)}.")
+        given = {name: np.asarray(parameters[name], float) for name in shapes}
+        leads = []
+        for name, own in shapes.items():
+            leads.append(given[name].shape[: given[name].ndim - len(own)])
+            if given[name].shape != leads[-1] + own:
+                raise ValueError(f"{name} must end in the shape {own}; got {given[name].shape}.")
+        lead = np.broadcast_shapes(*leads)
+        columns = [
+            np.broadcast_to(given[name], lead + own).reshape(math.prod(lead), math.prod(own))
+            for name, own in shapes.items()
+        ]
+        points = self.prior.points(np.hstack(columns))
+        inside = self.prior.contains(points)[:, None]
+        return np.where(inside, self.coordinates(points), np.nan), lead
 
     def contains(self, u: np.ndarray) -> np.ndarray:
         return self.prior.contains(self.points(u))
@@ -78,6 +101,10 @@ class Inputs:
         inputs = ((_plain(self.space, u) - self.centre) @ self.matrix).clip(-_REACH, _REACH)
         padding = np.zeros((len(u), -(1 + inputs.shape[1]) % 4))
         return np.hstack([np.ones((len(u), 1)), inputs, padding])
+
+    def covers(self, u: np.ndarray) -> np.ndarray:
+        """Which points the simulations surround."""
+        return np.linalg.norm(self(u)[:, 1 : 1 + u.shape[1]], axis=1) < np.sqrt(u.shape[1]) + _KNOWN
 
     def jacobian(self, u: np.ndarray) -> np.ndarray:
         """``(n, d, width)``: zero along a discrete coordinate."""

@@ -31,6 +31,8 @@ _FEWEST = 8
 _SLIGHT = 0.2
 # The share of normal scores that would be capped.
 _CAPPED = 1e-4
+# The share of a normal posterior that lies beyond the reach of the quadratic.
+_BEYOND = 0.01
 # Standard errors by which V must exceed J.
 _SIGNIFICANT = 3.0
 
@@ -86,7 +88,6 @@ class Mode:
     whiten: np.ndarray  # (d, c): onto the c continuous coordinates
     shift: np.ndarray  # (c,): b at the centre
     slopes: np.ndarray  # (c, c): of b
-    radius: float  # of the held-out points, beyond which b is not extrapolated
     stretch: np.ndarray  # (d, d): takes a point's offset to that at which q is evaluated
     ratio: float  # the most by which an sd is widened
     noise: np.ndarray  # (d, d): covariance of the posterior mean, from training and from b's error
@@ -95,8 +96,10 @@ class Mode:
 
     def bias(self, u: np.ndarray) -> np.ndarray:
         z = (u - self.centre) @ self.whiten
-        near = z * np.minimum(self.radius / (np.linalg.norm(z, axis=1, keepdims=True) + 1e-12), 1)
-        return z @ self.shift + np.vecdot(z - near / 2, near @ self.slopes)
+        # Further out the quadratic stays as it is: toward a bound, its noise could make a mode.
+        radius = np.sqrt(special.chdtri(z.shape[1], _BEYOND))
+        near = z * np.minimum(radius / (np.linalg.norm(z, axis=1, keepdims=True) + 1e-12), 1)
+        return z @ self.shift + np.vecdot(near, near @ self.slopes) / 2
 
 
 @dataclass(frozen=True)
@@ -165,7 +168,6 @@ def _fit_mode(
             whiten,
             np.zeros(c),
             np.zeros((c, c)),
-            0.0,
             np.eye(d),
             1.0,
             nothing,
@@ -185,7 +187,8 @@ def _fit_mode(
     slopes = (coefficients[1:] + coefficients[1:].T) / 2
     # James and Stein's shrinkage: a bias that may be only noise is mostly left alone.
     kept = _shrinkage(coefficients[0], variances[0].sum())
-    slopes *= _shrinkage(slopes, (variances[1:].sum() + np.trace(variances[1:])) / 2)
+    noises = (variances[1:] + variances[1:].T) / 4 * (1 + np.eye(c))
+    slopes *= np.maximum(1 - noises / (slopes**2 + 1e-300), 0)
 
     shares = weights / weights.sum()
     spread, gap = ((x.T * shares) @ x * n / (n - c - 1) for x in (residuals, half_gap))
@@ -202,14 +205,12 @@ def _fit_mode(
     error = (residuals.T * solver[0] ** 2) @ residuals
     noise, gap = (response.T @ x @ response for x in (gap + max(kept, 0.5) * error, gap))
     stretch = np.eye(d) + whiten @ (stretch - np.eye(c)) @ colour
-    radius = float(np.quantile(np.linalg.norm(z, axis=1), 0.98))
     return Mode(
         mass,
         centre,
         whiten,
         kept * coefficients[0],
         slopes,
-        radius,
         stretch,
         ratio,
         noise,

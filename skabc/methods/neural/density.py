@@ -129,7 +129,7 @@ class Density:
 
         context, n = self._context(cells), len(cells.rows)
         width = _SHARED if n > 32 else 32 if n > 1 else 1
-        step, totals = 4 * _CALL // width, np.zeros(len(inputs))
+        step, totals = min(4 * _CALL // width, _SHARED), np.zeros(len(inputs))
         points = [
             _block(inputs.T.astype(np.float32), i, step).T for i in range(0, len(inputs), step)
         ]

@@ -9,11 +9,14 @@ from skabc.methods.neural.likelihood import Learned, blocks
 from skabc.methods.neural.structure import Datasets, unsorted
 from skabc.methods.outliers.normal_scores import NormalScores
 from skabc.methods.outliers.scan import scan
+from skabc.utils.samples import robust_scale
 
 # Rows of simulations that set the scan's thresholds, and the limits on their data sets.
 _NULL_ROWS, _NULL_SETS = 100_000, (25, 300)
 # An outlier makes the next rows look odd too, until it is out of their context.
 _MAX_PASSES = 5
+# Ties in a gap up to this wide, in robust sds, may come from rounding.
+_ROUNDED = 0.1
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ def find_outliers(
     observed, seed = learned.encoder.context.problem.compared, rng.integers(2**63)
     predictive = predictive[-int(np.clip(_NULL_ROWS // len(observed), *_NULL_SETS)) :]
     null = normal_scores(learned, point.repeat(len(predictive), axis=0), predictive, rng)
+    observed = _untied(learned, observed, rng)
     axis, rows = NormalScores(observed, null), np.zeros(len(observed), bool)
     for _ in range(_MAX_PASSES if learned.encoder.context.structure.memory else 1):
         [scores] = normal_scores(learned, point, [observed], np.random.default_rng(seed), rows)
@@ -67,6 +71,21 @@ def find_outliers(
         if (rows == before).all():
             break
     return Outliers(rows, point, axis, found.mask) if rows.any() else None
+
+
+def _untied(learned: Learned, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Spread ties that the model does not have over the gap around them: rounding is no cluster."""
+    table = observed.reshape(len(observed), -1).copy()
+    for outcome, column in zip(learned.encoder.columns, table.T, strict=True):
+        free = ~np.isnan(column) & (outcome.which_atom(column) == 0)
+        levels, inverse, counts = np.unique(column[free], return_inverse=True, return_counts=True)
+        if outcome.step or not outcome.spreads or len(levels) < 2:
+            continue
+        gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
+        widest = max(np.median(gaps[1:-1]), _ROUNDED * robust_scale(column[free]))
+        widths = np.minimum(gaps[:-1], gaps[1:]).clip(max=widest) * (counts > 1)
+        column[free] += widths[inverse] * rng.uniform(-0.5, 0.5, free.sum())
+    return table.reshape(observed.shape)
 
 
 def observed_cells(learned: Learned, outliers: Outliers | None) -> list[Cells]:

@@ -1,231 +1,33 @@
-"""Where to simulate, and when to stop.
+"""A stage of a fit: rounds of simulation and training, and then held-out simulations.
 
-Short rounds first close in on a region several times as wide as the posterior. Only the likelihood
-is learned, so simulations from any region serve without weights. Each stage then simulates there,
-trains, and ends with simulations near the posterior that the networks have not seen, which correct
-and check them.
+Short rounds first close in on the posterior, and longer ones train around it. The stage ends with
+simulations near the posterior that the networks have not seen, which correct and check them.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from skabc.methods.neural.coordinates import Unbounded
 from skabc.methods.neural.correction import Correction, Scores, fit_correction, held_out_scores
 from skabc.methods.neural.likelihood import Learned
-from skabc.methods.neural.outliers import Outliers, find_outliers, observed_cells
-from skabc.methods.neural.structure import Pair, Structure, find_structure, is_sorted
+from skabc.methods.neural.outliers import Outliers
+from skabc.methods.neural.run import NEAR, Run
 from skabc.methods.neural.tempering import (
     Draws,
-    LogLikelihood,
-    change,
-    draw,
-    emulated,
     sample,
-    temper,
 )
-from skabc.methods.outliers.scan import FEWEST_ROWS
-from skabc.samplers.mixture import Mixture
-from skabc.simulation import Simulation
-from skabc.utils.weights import effective_size, moments
 
-# Powers of the likelihood, and the rows to whose information each is cut. The wide one keeps every
-# mode in sight, and parameters far enough apart for one row to tell them; the near one is about
-# as sharp as a network is before its bias is removed.
-_WIDE, _NEAR = (0.1, 60), (0.6, 1000)
-# The share of a short round that is drawn at the wide power.
-_WIDE_SHARE = 0.3
-# Shares of a stage's steps in each of its rounds of training.
-_SCHEDULE = (0.15, 0.25, 1.0)
+# The budget for which the sizes below are stated.
+FIRST_STAGE = 2000
 # Shares of a stage's simulations that are held out, and that a short round and all of them take.
 _HELD_OUT, _ROUND, _EXPLORED = 0.25, 1 / 16, 0.6
-# A short round narrows the sds by at most this factor, and is the last if by less than that.
-_MAX_SHRINKAGE, _SETTLED = 3.0, 1.6
-# Steps of training in a short round, and in a stage of 2,000 simulations.
-_SHORT_STEPS, _STEPS = 300, 2500
+# Steps of training in a short round and in a stage, and their growth as a power of its budget.
+_SHORT_STEPS, _STEPS, _GROWTH = 300, 2500, 0.6
+# Each longer round's share of the simulations that are left, and of the steps. The first are
+# small, since better networks may yet move the region.
+_SCHEDULE = ((0.15, 0.15), (0.2, 0.2), (0.3, 0.25), (0.35, 0.8))
 # Pairs of simulations in a short round, for the tests of structure.
 _PAIRS = 24
-# Rows of the data from which a wide region is found.
-_SUBSAMPLE = 512
-# Cells from which a log likelihood is worth emulating.
-_COSTLY = 500
-
-
-@dataclass
-class Run:
-    """The state of a fit."""
-
-    simulation: Simulation
-    asked: str  # the structure
-    robust: bool  # whether rows may be set aside
-    rng: np.random.Generator
-    u: np.ndarray = field(init=False)
-    datasets: list[np.ndarray | None] = field(default_factory=list)
-    lengths: set[int] = field(default_factory=set)  # that the simulator has returned
-    pairs: list[Pair] = field(default_factory=list)
-    structure: Structure = field(default_factory=Structure)
-    learned: Learned = field(init=False)
-    wide: Draws | None = None
-    near: Draws | None = None
-    scanning: bool = False  # not before the model has had its chance to explain every row
-    outliers: Outliers | None = None
-    settled: bool = False  # whether the region has stopped moving
-    history: list[dict[str, float]] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.problem = self.simulation.problem
-        self.space = Unbounded(self.problem.prior)
-        self.u, self.halves = np.empty((0, self.space.dim)), np.empty(0, int)
-        self.robust = self.robust and len(self.problem.compared) >= FEWEST_ROWS
-
-    def power(self, most: float, n_rows: float) -> float:
-        return most if self.structure.vector else min(most, n_rows / len(self.problem.compared))
-
-    def design(self) -> Mixture | None:
-        """Where to train: about the near draws, out to the wide power's width."""
-        if self.wide is None or self.near is None:
-            return self.wide and self.wide.proposal
-        widest = self.power(*_NEAR) / self.power(*_WIDE)
-        around = self.near.proposal.at_widths([(0.5, widest**0.5), (0.5, widest)])
-        if self.settled:
-            return around
-        return Mixture.join([(1 - _WIDE_SHARE, around), (_WIDE_SHARE, self.wide.proposal)])
-
-    def simulate(self, proposal: Mixture | None, size: int, n_pairs: int = 0) -> slice:
-        """Add simulations, of which the first come in pairs, and return their places."""
-        u = draw(self.space, proposal, size - n_pairs, self.rng)
-        points = self.space.points(np.vstack([u[:n_pairs].repeat(2, axis=0), u[n_pairs:]]))
-        points, datasets = self.simulation.collect(points)
-        datasets = self._shorten(datasets)
-        for i in np.flatnonzero((points[1:] == points[:-1]).all(axis=1))[:n_pairs]:
-            if (a := datasets[i]) is not None and (b := datasets[i + 1]) is not None:
-                self.pairs.append((a.reshape(len(a), -1), b.reshape(len(b), -1)))
-        self.u = np.vstack([self.u, self.space.coordinates(points)])
-        self.halves = np.append(self.halves, np.arange(len(points)) // 2 % 2)
-        self.datasets += datasets
-        return slice(len(self.u) - len(points), len(self.u))
-
-    def _shorten(self, datasets: list[np.ndarray | None]) -> list[np.ndarray | None]:
-        """Cut simulations that all have one length, greater than the data's, to theirs."""
-        n, made = len(self.problem.compared), [x for x in datasets if x is not None]
-        self.lengths.update(map(len, made))
-        if len(self.lengths) != 1 or min(self.lengths) <= n or self.asked == "vector":
-            return datasets
-        ordered = all(is_sorted(x.reshape(len(x), -1)) for x in made)
-        choose = self.rng.permutation if ordered else np.arange
-        return [None if x is None else x[np.sort(choose(len(x))[:n])] for x in datasets]
-
-    def inside(self, proposal: Mixture, level: float) -> np.ndarray:
-        """Which simulations lie in the densest region that has this share of the proposal."""
-        edge = np.quantile(proposal.log_density(proposal.draw(1000, self.rng)), 1 - level)
-        return proposal.log_density(self.u) > edge
-
-    def train(self, size: int, n_steps: int, n_pairs: int = 0) -> bool:
-        """Simulate, forget what lies outside the design, and train if enough has succeeded."""
-        design = self.design()
-        latest = self.simulate(design, size, n_pairs)
-        if design is not None:
-            kept = self.inside(design, 0.98)
-            kept[latest] = True
-            self.u, self.halves = self.u[kept], self.halves[kept]
-            self.datasets = [x for x, keep in zip(self.datasets, kept, strict=True) if keep]
-        if sum(x is not None for x in self.datasets) < 20:
-            return False
-        if n_pairs:
-            self.structure = find_structure(self.problem, self.pairs, self.asked)
-        previous = vars(self).get("learned")
-        given = self.u, self.datasets, self.halves
-        self.learned = Learned.fit(
-            self.problem, self.structure, *given, n_steps, previous, self.rng
-        )
-        return True
-
-    def locate(self) -> None:
-        """Follow the networks to the posterior, and see whether that has settled."""
-        before = self.near
-        if not self.settled:
-            self.wide = self.temper(
-                self.power(*_WIDE), self.wide and self.wide.proposal, max_shrinkage=_MAX_SHRINKAGE
-            )
-        if self.wide is None or not self.wide.arrived:
-            self.near = None
-            return
-        self.near = self.temper(self.power(*_NEAR), self.design(), max_shrinkage=_MAX_SHRINKAGE**2)
-        self.scanning |= _alike(before, self.near)
-        if self.scanning and self.scan(self.near, lenient=True):
-            self.near = self.temper(
-                self.power(*_NEAR), self.design(), max_shrinkage=_MAX_SHRINKAGE**2
-            )
-        self.settled |= _alike(before, self.near)
-
-    def log_likelihood(
-        self, correction: Correction | None = None, n_rows: int | None = None
-    ) -> LogLikelihood:
-        """Of the data without their outliers, or an estimate of it from ``n_rows`` of them."""
-        learned, factors = self.learned, observed_cells(self.learned, self.outliers)
-        n, whole = len(self.problem.compared), factors
-        share = 1.0 if n_rows is None or self.structure.vector else min(n_rows / n, 1.0)
-        if share < 1:
-            chosen = self.rng.permutation(n) < round(share * n)
-            whole = [cells.take(cells.rows < 0) for cells in factors]
-            factors = [cells.take((cells.rows >= 0) & chosen[cells.rows]) for cells in factors]
-
-        def networks(u: np.ndarray) -> np.ndarray:
-            values = learned.at(u, factors) / share
-            return (values + learned.at(u, whole) if share < 1 else values).mean(axis=1)
-
-        costly = share == 1 and sum(len(cells.rows) for cells in factors) >= _COSTLY
-        evaluate = emulated(networks) if costly else networks
-
-        def corrected(u: np.ndarray) -> np.ndarray:
-            moved, bias = (correction or Correction())(u)
-            return evaluate(moved) - bias
-
-        return corrected
-
-    def temper(
-        self,
-        power: float,
-        start: Mixture | None,
-        correction: Correction | None = None,
-        **options: float,
-    ) -> Draws:
-        """Draws from the posterior at a power, which go into the history."""
-        n_rows = max(_SUBSAMPLE, int(8 * power * len(self.problem.compared)))
-        log_likelihood = self.log_likelihood(correction, n_rows)
-        draws = temper(self.space, log_likelihood, power, start, self.rng, **options)
-        self.record(draws, power)
-        return draws
-
-    def record(self, draws: Draws, power: float) -> None:
-        prior = self.problem.prior
-        means = zip(
-            prior.names, draws.weights @ prior.values(self.space.points(draws.u)), strict=True
-        )
-        row = {
-            "n_simulations": self.simulation.n_spent,
-            "power": power,
-            "ess": effective_size(draws.weights),
-        }
-        self.history.append(row | {f"mean_{name}": mean for name, mean in means})
-
-    def scan(self, draws: Draws, lenient: bool) -> bool:
-        """Look for outliers afresh, at the best of the draws, and return whether they changed."""
-        near = zip(self.datasets, self.inside(draws.proposal, 0.9), strict=True)
-        predictive = [x for x, inside in near if inside and x is not None]
-        if not self.robust or self.structure.vector or len(predictive) < 20:
-            return False
-        before = self.outliers
-        self.outliers = find_outliers(self.learned, draws.best, predictive, lenient, self.rng)
-        old, new = (x.rows.tolist() if x else None for x in (before, self.outliers))
-        return old != new
-
-
-def _alike(before: Draws | None, after: Draws) -> bool:
-    if before is None or not after.arrived:
-        return False
-    shrinkage, shift = change(*(moments(draws.u, draws.weights) for draws in (before, after)))
-    return shrinkage < _SETTLED and shift < _SETTLED
 
 
 @dataclass(frozen=True)
@@ -245,14 +47,14 @@ def run_stage(run: Run, limit: int, ess: int) -> Stage:
     """Spend up to ``limit`` simulations in all, and sample the posterior."""
     simulation, rng, d = run.simulation, run.rng, run.space.dim
     n_held_out = int(_HELD_OUT * (limit - simulation.n_spent))
-    size = min(max(int(_ROUND * min(limit, 2000)), 12 * (d + 1)), limit // 6)
+    size = min(max(int(_ROUND * min(limit, FIRST_STAGE)), 12 * (d + 1)), limit // 6)
     while not run.settled and simulation.n_spent + size <= _EXPLORED * limit:
         if run.train(size, _SHORT_STEPS, min(_PAIRS, size // 4)):
             run.locate()
-    n_steps, run.scanning = _STEPS * max(limit / 2000, 0.5) ** 0.6, True
-    size = (limit - n_held_out - simulation.n_spent) // len(_SCHEDULE)
-    for share in _SCHEDULE:
-        if run.train(size, int(share * n_steps)):
+    n_steps, run.scanning = _STEPS * max(limit / FIRST_STAGE, 0.5) ** _GROWTH, True
+    left = limit - n_held_out - simulation.n_spent
+    for of_simulations, of_steps in _SCHEDULE:
+        if run.train(int(of_simulations * left), int(of_steps * n_steps)):
             run.locate()
     if run.wide is None:
         raise ValueError(
@@ -266,7 +68,7 @@ def run_stage(run: Run, limit: int, ess: int) -> Stage:
     first = run.simulate(near.proposal, n_held_out // 3)
     scores = held_out_scores(run.learned, run.u[first], run.datasets[first], run.outliers, rng)
     correction = fit_correction(scores, near, run.space.continuous, rng)
-    near = run.temper(_NEAR[0], near.proposal, correction)
+    near = run.temper(NEAR[0], near.proposal, correction)
     rest = run.simulate(near.proposal, limit - simulation.n_spent)
     scores = scores.join(
         held_out_scores(run.learned, run.u[rest], run.datasets[rest], run.outliers, rng)

@@ -1,15 +1,19 @@
 """Stages of growing size, until the check is met and the answer has stopped changing."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from skabc.methods.neural.checks import Check, check
-from skabc.methods.neural.rounds import Run, Stage, run_stage
+from skabc.methods.neural.checks import MAX_RATIO, Check, check
+from skabc.methods.neural.rounds import FIRST_STAGE, Stage, run_stage
+from skabc.methods.neural.run import Run
 from skabc.utils.weights import moments
 
-# The default's first stage, and the factor by which each is larger than the last.
-FIRST_STAGE, _GROWTH = 2000, 3
+# The factor by which each stage is larger than the last, and the least that is worth a stage.
+_GROWTH, _LEAST_GROWTH = 3, 1.2
+# Simulated numbers beyond which the default adds no stage: 1 GB.
+_MAX_NUMBERS = 125_000_000
 # In posterior sds: the noise of training at which the default stops, and a change that is none.
 _PRECISE, _UNCHANGED = 0.1, 0.3
 
@@ -22,19 +26,21 @@ class Result(NamedTuple):
 
 def learn(run: Run, ess: int, automatic: bool) -> Result:
     """Spend the budget, or if ``automatic`` as much of it as the answer needs."""
-    simulation, before = run.simulation, None
-    limit = min(FIRST_STAGE, simulation.budget) if automatic else simulation.plan.budget
+    cap, before = run.simulation.budget, None
+    limit = min(FIRST_STAGE if automatic else run.simulation.plan.budget, cap)
+    if automatic:
+        cap = min(cap, _MAX_NUMBERS // run.problem.compared.size)
     while True:  # Each stage spends some of the budget.
         stage = run_stage(run, limit, ess)
         outcome = check(run, stage, ess)
         change = np.inf if before is None else _change(run, before, stage)
         done = not outcome.faults and outcome.noise < _PRECISE and change < _UNCHANGED
-        if (automatic and done) or simulation.budget < 1.2 * limit:
+        if (automatic and done) or cap < _LEAST_GROWTH * limit:
             return Result(stage, outcome, outcome.faults + outcome.limits)
-        before, limit = (
-            stage,
-            min(_GROWTH * limit, simulation.budget) if automatic else simulation.budget,
-        )
+        if outcome.ratio > MAX_RATIO and run.asked == "auto" and not run.structure.vector:
+            # Rows may share an effect too slight for the tests of structure.
+            run.structure = replace(run.structure, memory=True, position=True)
+        before, limit = stage, min(_GROWTH * limit, cap) if automatic else cap
 
 
 def _change(run: Run, before: Stage, after: Stage) -> float:

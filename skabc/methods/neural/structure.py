@@ -119,7 +119,8 @@ def _position(
     if covariates is None:
         centred = [x - x.mean(axis=0) for x in (first, second)]
         return _score(centred[0] * centred[1])
-    design = np.column_stack([np.ones(len(rows)), covariates[rows]])
+    given = covariates[rows]  # With their ranks, since rows may be sorted by one.
+    design = np.column_stack([np.ones(len(rows)), given, stats.rankdata(given, axis=0)])
     table = np.column_stack([rows, first + second])
     residuals = table - design @ np.linalg.lstsq(design, table)[0]
     return _score(np.round(residuals[:, :1], 6) * residuals[:, 1:])
