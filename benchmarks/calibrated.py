@@ -18,8 +18,7 @@ from study import HERE, MIXTURE, PROBLEMS, joined, mixture, print_markdown, prin
 
 import skabc
 from skabc import model_selection
-from skabc.models import MovingAverage, Normal, NormalMixture
-from skabc.summaries import Autocovariances
+from skabc.models import Normal, NormalMixture
 from skabc.utils.samples import robust_scale
 
 
@@ -242,27 +241,6 @@ def run_approach(options):
     print_markdown(rows)
 
 
-def run_moments(options):
-    """The simulated method of moments on an MA(1) series of 500, with five autocovariances."""
-    model, size, rows = MovingAverage(1), max(round(options.scale * 400), 2), []
-    for cov_type in ("model", "hac", "block_bootstrap"):
-        covered, rejected = [], []
-        for seed in np.random.SeedSequence(options.seed).spawn(size):
-            rng = np.random.default_rng(seed)
-            y = model(theta1=0.5, size=500, rng=rng)
-            fitted = skabc.MDEstimator(
-                model, distance=Autocovariances(4), cov_type=cov_type, random_state=rng
-            ).fit(y)
-            lower, upper = fitted.conf_int().loc["theta1"]
-            covered.append(lower < 0.5 < upper)
-            rejected.append(fitted.j_test_.pvalue < 0.05)
-        rows.append(
-            {"cov_type": cov_type, "Coverage": f"{np.mean(covered):.1%}"}
-            | {"J test rejects at 5%": f"{np.mean(rejected):.1%}"}
-        )
-    print_markdown(rows)
-
-
 def main(parts, description):
     parser = argparse.ArgumentParser(description=description.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
@@ -279,5 +257,5 @@ def main(parts, description):
 
 
 if __name__ == "__main__":
-    parts = [run_tables, run_sweep, run_models, run_md, run_approach, run_moments]
+    parts = [run_tables, run_sweep, run_models, run_md, run_approach]
     main({part.__name__.removeprefix("run_"): part for part in parts}, __doc__)

@@ -179,6 +179,17 @@ def test_a_start_chooses_between_mirror_modes(distance):
         assert estimator.params_.item() == pytest.approx(sign * Y.mean() ** 0.5, abs=0.03)
 
 
+def test_a_narrow_minimum_among_many():
+    times = np.linspace(0, 40, 30) ** 1.3
+    wave = skabc.vectorized(lambda f, size, rng: np.sin(f * times) + 0.3 * rng.normal(size=size))
+    y = wave(7.3, 30, np.random.default_rng(0))
+    for seed in range(3):
+        prior, data = {"f": stats.uniform(0, 20)}, skabc.distances.Summaries()
+        assert fit(wave, prior, data, (y,), random_state=seed).params_.item() == pytest.approx(
+            7.3, abs=0.005
+        )
+
+
 def test_a_start_may_be_partial_or_an_earlier_fit():
     first = fit(start={"sigma": 9})
     second = fit(start=first.params_, random_state=1)

@@ -18,7 +18,8 @@ _REASONS = {
     "on bound": "the estimate lies on a bound of the prior, where it is not normal. Widen the "
     "bound if it is not a real one, or use CalibratedABC for an interval",
     "not identified": "not identified, since the distance hardly changes as it moves, alone "
-    "or with others. Fix a parameter, or use a distance that can see it",
+    "or with others. Fix a parameter, use a distance that can see it, or raise a small "
+    "n_simulations",
     "not converged": "the estimate was still moving when the fit ended. Raise n_simulations, "
     "pass start=, or narrow the prior",
 }

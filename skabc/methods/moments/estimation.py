@@ -7,11 +7,12 @@ import numpy as np
 from scipy import stats
 
 from skabc.methods.moments.covariance import DataCovariance
-from skabc.methods.moments.descent import Solution, can_invert, cost, polish
 from skabc.methods.moments.inference import MomentFit, infer
 from skabc.methods.moments.linearisation import Moments
 from skabc.methods.moments.multistart import closest_first, is_same, minima
-from skabc.methods.moments.weighting import Weighting, inverse_root
+from skabc.methods.moments.polish import polish
+from skabc.methods.moments.steps import Solution, cost
+from skabc.methods.moments.weighting import Weighting, can_invert, inverse_root
 
 # The least budget, for each parameter plus one and for each moment.
 _LEAST = (60, 6)
@@ -22,7 +23,7 @@ _MAX_COMPARED = 3
 # Simulations at the point in the last polish, for each replicate and for each moment.
 _FINAL = (64, 16)
 # A misfit J adds about J/S to the variance, so S rises to keep that this small, up to this factor.
-_MISFIT_NOISE, _GROWTH = 0.05, 8
+_MISFIT_NOISE, _GROWTH = 0.01, 16
 # Another minimum is a rival if its J is within this much of the best one's.
 _RIVAL = stats.chi2.isf(0.01, 1)
 # Data sets that show what the covariates explain of each row's moments.
@@ -55,11 +56,10 @@ def estimate_by_moments(
             f"With {dim} parameter(s) and {n_moments} moment(s), n_simulations must be at least "
             f"{least + simulation.n_spent:,}; got {simulation.budget:,}."
         )
-    weighting = Weighting(
-        weights, None if covariance is None or covariance.about else covariance.matrix
-    )
-    if weighting.covariance is not None:
-        moments = replace(moments, covariance=weighting.covariance)
+    weighting = Weighting(weights)
+    if covariance is not None and not covariance.about:
+        weighting = Weighting(weights, covariance.matrix)
+        moments = replace(moments, covariance=covariance.matrix)
     search_rng, inference_rng = map(np.random.default_rng, rng.integers(2**63, size=2))
     found = minima(moments, start, search_rng)
     need = _relative_noise(found[0], covariance)
@@ -74,9 +74,8 @@ def estimate_by_moments(
         n_each = _n_each(moments, size, (simulation.remaining - reserve) // (3 - best.converged))
         best = polish(moments, best, weighting, n_each, simulation.budget - reserve)
         fit = infer(best, weighting, covariance, min(2 * size, simulation.remaining), inference_rng)
-        wanted = min(
-            int(need * (fit.j_test.statistic - n_moments) / _MISFIT_NOISE), _GROWTH * usual
-        )
+        misfit = fit.j_test.statistic - n_moments
+        wanted = int(min(need * misfit / _MISFIT_NOISE, _GROWTH * usual))
         if wanted > 2 * size and simulation.remaining > _GROWTH * size:
             size = wanted
         elif fit.minimum.converged or simulation.remaining < 2 * size:

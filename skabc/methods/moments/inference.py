@@ -14,8 +14,8 @@ from scipy import linalg, stats
 from skabc.methods.minimum_distance.results import Minimum, on_bounds, unidentified
 from skabc.methods.moments import calibration
 from skabc.methods.moments.covariance import DataCovariance
-from skabc.methods.moments.descent import FINE_REACH, Solution, influence, step
 from skabc.methods.moments.linearisation import check_successes, covariance
+from skabc.methods.moments.steps import LAST_REACH, Solution, influence, step
 from skabc.methods.moments.support import Support
 from skabc.methods.moments.weighting import Weighting, completed, inverse_root
 from skabc.simulation import Statistic
@@ -97,7 +97,7 @@ def infer(
     sampling = free @ sampling @ free.T
     noise = _simulation_noise(solution, weighting, free, simulated)
 
-    support = Support(prior, point, axes, local.anchor, FINE_REACH)
+    support = Support(prior, point, axes, local.anchor, LAST_REACH)
     move, edges = step(support, local, metric, free, gap)
     allowed = noise + lam @ simulated @ lam.T / len(gaps) + _SLACK**2 * sampling
     limit = stats.chi2.isf(_CHANCE, len(point))

@@ -8,20 +8,23 @@ import numpy as np
 from scipy import stats
 from scipy.spatial import distance
 
-from skabc.methods.moments.descent import Solution, cost, descend
+from skabc.methods.moments.descent import descend
 from skabc.methods.moments.linearisation import Moments, TooFewSuccessesError
+from skabc.methods.moments.steps import Solution, cost
 from skabc.methods.moments.support import rounded
 
-# Draws from the prior for each parameter plus one, and their greatest share of the budget.
-_N_DRAWS, _DRAWN_SHARE = 80, 0.12
-# The share of them that is drawn toward zero, by a factor from 1 down to this.
+# Draws from the prior for each parameter plus one: at first, and if those lead to no match.
+_N_DRAWS = (80, 1600)
+# The descents from each of those samples, and its greatest share of the budget.
+_STARTS, _DRAWN_SHARE = (6, 18), 0.12
+# The share of the draws that is drawn toward zero, by a factor from 1 down to this.
 _SHRUNK_SHARE, _LEAST_FACTOR = 0.3, 1e-4
 # Among this share of the draws that match a moment best, the order is largely luck.
 _RANK_NOISE = 0.03
 # The shares of the budget that may go to finding a match, and then to looking for a second one.
 _SEARCH_SHARE, _RIVAL_SHARE = 0.7, 0.15
-# Descents after which a match is accepted, or the best misfit if it was found that often, and all.
-_ENOUGH, _MAX_STARTS = 4, 24
+# Descents after which a match is accepted, or the best misfit if it was found that often.
+_ENOUGH = 4
 # The first axes, as a share of the prior's scale.
 _FIRST_AXES = 0.1
 # A descent weighs at most this many moments by their correlations.
@@ -51,7 +54,8 @@ def minima(moments: Moments, start: np.ndarray, rng: np.random.Generator) -> lis
         if (enough and any(map(_matches, found))) or (not thorough and any(map(_is_close, found))):
             break
         repeats = sum(is_same(found[0], other) for other in found)
-        if repeats >= _ENOUGH or simulation.n_spent + 2 * cost(moments, n_each) > limit:
+        certain = repeats >= _ENOUGH and (count >= _STARTS[0] + _ENOUGH or not thorough)
+        if certain or simulation.n_spent + 2 * cost(moments, n_each) > limit:
             break
     if not found:
         raise ValueError(
@@ -65,9 +69,8 @@ def minima(moments: Moments, start: np.ndarray, rng: np.random.Generator) -> lis
 def _matches(solution: Solution) -> bool:
     """Whether a descent ended with the moments about as close as their noise allows."""
     surplus = max(solution.unit.shape[1] - len(solution.point), 0)
-    return solution.converged and np.sum((solution.gap @ solution.unit) ** 2) < _MATCH * (
-        surplus + 1
-    )
+    objective = np.sum((solution.gap @ solution.unit) ** 2)
+    return solution.converged and objective < _MATCH * (surplus + 1)
 
 
 def _is_close(solution: Solution) -> bool:
@@ -95,7 +98,18 @@ def _starts(
     if not np.isnan(start).any():
         yield start
         start = np.full(prior.dim, np.nan)
-    size = min(_N_DRAWS * (prior.dim + 1), int(_DRAWN_SHARE * budget), simulation.remaining // 4)
+    for n_draws, count in zip(_N_DRAWS, _STARTS, strict=True):
+        allowed = min(int(_DRAWN_SHARE * budget), simulation.remaining // 4)
+        yield from _closest_draws(
+            moments, start, min(n_draws * (prior.dim + 1), allowed), count, rng
+        )
+
+
+def _closest_draws(
+    moments: Moments, start: np.ndarray, size: int, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Up to ``count`` of ``size`` draws, which have the values of ``start`` that are not NaN."""
+    simulation, prior = moments.simulation, moments.prior
 
     def draw(size: int, rng: np.random.Generator) -> np.ndarray:
         if simulation.start is not None:
@@ -111,12 +125,12 @@ def _starts(
     points, values = simulation.near(points, moments.statistic, moments.observed.shape, 1, "starts")
     found = ~np.isnan(values[:, 0])
     if not found.any():
-        return
+        return points[found]
     points, gaps = rounded(prior, points[found]), np.abs(values[found] - moments.observed)
     # By ranks, since over a vague prior a moment spans orders of magnitude.
     points = points[np.log(stats.rankdata(gaps, axis=0) + _RANK_NOISE * size).sum(axis=1).argsort()]
     # A draw with a better one among its neighbours probably leads to the same minimum.
     scaled = points / moments.scales
-    best = distance.cdist(scaled[: 4 * _MAX_STARTS], scaled).argsort(axis=1)[:, : prior.dim + 3]
+    best = distance.cdist(scaled[: 8 * count], scaled).argsort(axis=1)[:, : prior.dim + 3]
     led = best.min(axis=1) < np.arange(len(best))
-    yield from points[np.argsort(led, kind="stable")[:_MAX_STARTS]]
+    return points[np.argsort(led, kind="stable")[:count]]

@@ -20,9 +20,10 @@ def by_moment(
     table = Table({"data": observed, "fitted": fit.fitted, "std err": fit.errors, "t": t}, names)
     if fit.minimum.misfit:
         test, worst = fit.j_test, int(np.nan_to_num(np.abs(t)).argmax())
+        alone = f", and {names[worst]} has t = {t[worst]:.1f}" if abs(t[worst]) > 2 else ""
         messages.append(
             f"The fitted model does not match the moments: J = {test.statistic:,.1f} on {test.df} "
-            f"df, p = {test.pvalue:.1g}, and {names[worst]} has t = {t[worst]:.1f}. See moments_. "
+            f"df, p = {test.pvalue:.1g}{alone}. See moments_. "
             "Check that the prior covers the data, and that the model has their dependence; or "
             "else take the errors from the data, with cov_type or groups."
         )

@@ -32,6 +32,11 @@ class Weighting(NamedTuple):
         return inverse_root(covariance if self.is_optimal else diagonal(covariance))
 
 
+def can_invert(n_simulations: int, n_moments: int) -> bool:
+    """Whether so many simulations give optimal weights that are better than diagonal ones."""
+    return n_simulations >= 2 * (n_moments + 2)
+
+
 def diagonal(covariance: np.ndarray) -> np.ndarray:
     """The matrix without its entries off the diagonal."""
     return np.diag(np.diag(covariance))
