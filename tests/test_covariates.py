@@ -51,6 +51,7 @@ def test_sufficient_summaries_give_the_exact_posterior(fitted):
     np.testing.assert_allclose(fitted.posterior_.std(), SD, rtol=error)
 
 
+@pytest.mark.filterwarnings("ignore:Fresh simulations show that the intervals")
 @pytest.mark.parametrize(
     ("distance", "gross"), [("hellinger", 1e6), ("cvm", 0), (Wasserstein(method="sliced"), 0)]
 )

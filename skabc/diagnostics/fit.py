@@ -7,18 +7,17 @@ import numpy as np
 import pandas as pd
 
 from skabc import plot
-from skabc.diagnostics.aspects import DESCRIPTIONS, Aspects
 from skabc.diagnostics.conditional import conditional_test, simulations_needed
 from skabc.diagnostics.inputs import check_estimator, problem_of
 from skabc.diagnostics.report import Report
+from skabc.methods.aspects import DESCRIPTIONS, Aspects
+from skabc.methods.final_check import answer_draws
 from skabc.problem import Problem
-from skabc.problem.prior import Draw
 from skabc.simulation import Pilot, Simulation
 from skabc.summaries import as_summary
 from skabc.utils.samples import is_sorted
 from skabc.utils.table import Table
 from skabc.utils.validation import check_count, check_rng
-from skabc.utils.weights import resample
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -64,7 +63,7 @@ class FitCheck(Report):
             return table.with_notes(f"p = {self.pvalue:.2g}: no sign that the model fails to fit.")
         worst = self.pvalues.index[self.pvalues <= max(self.pvalues.min(), _LEVEL / len(table))]
         table.with_notes(f"p = {self.pvalue:.2g}: the model does not fit. See {', '.join(worst)}.")
-        if set(worst) <= {"autocorrelation", "volatility", "trend"}:
+        if set(worst) <= {"autocorrelation", "volatility", "innovations", "trend"}:
             table.with_notes("If the order of the rows has no meaning, pass lags=0.")
         return table
 
@@ -121,12 +120,18 @@ def check_fit(
     budget = _SIMULATIONS
     if n_simulations is not None:
         budget = check_count(n_simulations, "n_simulations", _MIN_SIMULATIONS)
-    lags, draw = check_lags(lags, problem), _around_estimate(fitted)
+    lags, draw = check_lags(lags, problem), answer_draws(vars(fitted), fitted.prior_)
     with Simulation(problem, rng, budget, fitted.n_jobs, fitted.verbose) as simulation:
         pilot = Pilot(simulation, rng, draw)
         own = None if statistics is None else as_summary(statistics, problem.observed, pilot)
         if len(datasets := pilot(_N_PILOT)) < 2:
             raise ValueError("Nearly all simulations from the fit failed. Raise n_simulations.")
+        if len(lengths := set(map(len, datasets))) == 1 and lengths != {len(problem.observed)}:
+            raise ValueError(
+                f"The simulator returns {lengths.pop()} rows and the data have "
+                f"{len(problem.observed)}, so their sampling errors differ. Make it return as many "
+                "rows as its size argument asks."
+            )
         aspects = Aspects(problem.observed, datasets, problem.covariates, lags, own)
         if len(aspects.groups) > _MAX_STATISTICS:
             raise ValueError(
@@ -169,23 +174,3 @@ def _check_enough(usable: int, needed: int, budget: int) -> None:
             f"The test has {usable:,} usable simulations and needs {needed:,} for so many columns "
             f"and parameters. Raise n_simulations to {2 * budget * needed // max(usable, 1):,}."
         )
-
-
-def _around_estimate(estimator: Any) -> Draw:
-    """Points from the posterior, or else from the normal law of a point estimate."""
-    points, weights, prior = (
-        estimator.particles_.points,
-        estimator.particles_.weights,
-        estimator.prior_,
-    )
-    if hasattr(estimator, "posterior_"):
-        return lambda size, rng: points[resample(weights, size, rng)]
-    # The covariance is of values. Those without a standard error stay where they are.
-    steps = 1e-6 * np.where(points[0] == 0, 1, np.abs(points[0]))
-    slopes = (prior.values(points + np.diag(steps)) - prior.values(points)) / steps[:, None]
-    covariance = estimator.cov_params_.fillna(0).to_numpy()
-    sd = np.sqrt(np.diag(covariance))
-    sd = np.where(sd > 0, sd, 1)
-    values, vectors = np.linalg.eigh(covariance / np.outer(sd, sd))
-    root = (vectors * np.sqrt(values.clip(0))).T * sd @ np.linalg.pinv(slopes) * prior.continuous
-    return lambda size, rng: points + rng.standard_normal((size, len(root))) @ root

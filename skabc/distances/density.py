@@ -1,5 +1,7 @@
 """Density estimates of whole batches, on one grid chosen from the observed sample."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from skabc.distances.base import Pilot, SlicedDistance, count_rows
@@ -24,6 +26,8 @@ _MAX_NODES = 3000
 _PILOT_SIZE = 16
 # A value with this share of the data can hold two quartiles.
 _ATOM = 0.25
+# A value stands out if it has this share of the data, and this many times the usual value's count.
+_COMMON, _STANDS_OUT = 0.05, 5
 
 
 class KernelGrid:
@@ -31,11 +35,13 @@ class KernelGrid:
 
     The axis keeps a heavy tail from stretching the grid, and stretches of it that are far from
     every observation are cut short. Simulated values there, or beyond the ends, keep their mass
-    but overlap with nothing.
+    but overlap with nothing. Each of the ``atoms`` has a cell of its own, after the nodes.
     """
 
-    def __init__(self, observed: np.ndarray, scale: float, bandwidth: float) -> None:
-        self.centre, self.scale = np.median(observed), scale
+    def __init__(
+        self, observed: np.ndarray, scale: float, bandwidth: float, atoms: Sequence[float] = ()
+    ) -> None:
+        self.centre, self.scale, self.atoms = np.median(observed), scale, atoms
         self.rate = _BINS * scale / bandwidth
         axis = self._axis(observed.clip(self.centre - 1e30 * scale, self.centre + 1e30 * scale))
         margin = 2 * _REACH * _BINS + 1
@@ -78,12 +84,16 @@ class KernelGrid:
         bins = axis.clip(0, self.last, out=axis).astype(np.int32)
         if self.bin_of_cell is not None:
             bins = self.bin_of_cell.take(bins)
-        counts = count_rows(bins, self.n_bins).astype(np.float32)
+        for cell, atom in enumerate(self.atoms, self.n_bins):
+            bins[samples == atom] = cell
+        counts = count_rows(bins, self.n_bins + len(self.atoms)).astype(np.float32)
+        counts, at_atoms = np.hsplit(counts, [self.n_bins])
         masses = np.empty((len(counts), self.kernel.shape[1]), np.float32)
         for first in range(0, masses.shape[1], _BAND):
             nodes = slice(first, first + _BAND)
             near = slice(max(first - _REACH, 0) * _BINS, (first + _BAND + _REACH) * _BINS)
             np.matmul(counts[:, near], self.kernel[near, nodes], out=masses[:, nodes])
+        masses = np.hstack([masses, at_atoms]) if len(self.atoms) else masses
         masses *= np.float32(1 / samples.shape[1])
         return masses
 
@@ -122,12 +132,16 @@ class DensityDistance(SlicedDistance):
 
     def _fit_line(self, observed: np.ndarray, pilot: Pilot | None) -> None:
         scale, step = robust_scale(observed), lattice_step(observed)
+        atoms: list[float] = []
+        rest = observed
         if self.bandwidth is not None:
             self.bandwidth_ = check_number(self.bandwidth, "bandwidth", np.finfo(float).tiny)
         elif step > 2 * BANDWIDTH * scale and _simulates_lattice(pilot, observed, step):
             self.bandwidth_ = 0.0
         elif scale > 0:
-            scale = max(scale, _scale_beside_atom(observed))
+            atoms = _shared_atoms(pilot, observed)
+            rest = observed[~np.isin(observed, atoms)]
+            scale = max(robust_scale(rest), _scale_beside_atom(rest))
             # Under a narrower kernel, rounded data are a comb that no continuous model matches.
             self.bandwidth_ = max(BANDWIDTH * scale, step)
         else:
@@ -139,11 +153,25 @@ class DensityDistance(SlicedDistance):
         if self.bandwidth_ == 0:
             self.grid_ = FrequencyGrid(observed, step)
         else:
-            self.grid_ = KernelGrid(observed, max(_WARP * scale, self.bandwidth_), self.bandwidth_)
+            self.grid_ = KernelGrid(
+                rest, max(_WARP * scale, self.bandwidth_), self.bandwidth_, atoms
+            )
         self.masses_ = self.grid_.masses(observed[None])[0]
 
     def _line_features(self, simulated: np.ndarray) -> np.ndarray:
         return self.grid_.masses(simulated)
+
+
+def _shared_atoms(pilot: Pilot | None, observed: np.ndarray) -> list[float]:
+    """The values that stand out in the data, and that the model gives exactly.
+
+    Under a kernel, values near an atom would pass for it.
+    """
+    values, counts = np.unique(observed, return_counts=True)
+    common = values[counts >= max(_COMMON * len(observed), _STANDS_OUT * np.median(counts))]
+    if pilot is None or not len(common):
+        return []
+    return common[np.isin(common, np.concatenate([np.empty(0), *pilot(_PILOT_SIZE)]))].tolist()
 
 
 def _scale_beside_atom(sample: np.ndarray) -> float:

@@ -13,6 +13,7 @@ from skabc.methods.plateau import leave_plateau, lost
 from skabc.samplers import Particles
 from skabc.simulation import Simulation
 from skabc.utils.validation import check_count, check_number, check_option
+from skabc.utils.weights import moments
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -37,7 +38,10 @@ class BaseABC(Estimator):
         target = Target(self.sampler, n_particles, self.tolerance)
         particles, results = self._infer(simulation, self._distance(), target, rng, messages)
         messages += shortfalls(particles, simulation, target)
-        results |= posterior_results(particles, simulation.prior, rng)
+        values = simulation.prior.values(particles.points)
+        spread = np.sqrt(np.diag(moments(values, particles.weights)[1]))
+        noise = results.get("learning_error_", 0.0) * spread
+        results |= posterior_results(particles, simulation.prior, rng, noise)
         return results | {"tolerance_": particles.tolerance}
 
     def _plans_ahead(self) -> bool:

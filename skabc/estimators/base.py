@@ -15,15 +15,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skabc.distances import Distance, Summaries
+from skabc.methods.final_check import Answer, answer_draws, check_answer, n_checked, pull_notes
 from skabc.methods.scoring import conditional_score, predictive_score
 from skabc.posterior import Posterior
 from skabc.problem import Prior, Problem
 from skabc.problem.covariates import check_covariates
-from skabc.problem.layout import Parts
+from skabc.problem.layout import Parts, is_table
 from skabc.problem.naming import by_name
 from skabc.problem.preparation import prepare
 from skabc.samplers import Particles
-from skabc.simulation import Simulation, open_checkpoint, open_simulation, successes
+from skabc.simulation import Lookup, Simulation, open_checkpoint, open_simulation, successes
 from skabc.summaries import allows_missing
 from skabc.utils.functions import takes
 from skabc.utils.table import Table
@@ -36,6 +37,8 @@ _N_PREDICTED = 2500
 _PREDICTED_NUMBERS = 5_000_000
 # A budget this many times the one that a fit was planned for deserves a new plan.
 _OUTGROWN = 5
+# Effective draws, for each parameter plus one, below which even the sds are guesses.
+_DRAWS_PER_PARAMETER = 5
 
 
 @dataclass(repr=False, eq=False)
@@ -83,7 +86,12 @@ class Estimator(BaseEstimator, ABC):
             )
             options = self.n_jobs, self.verbose, checkpoint
             with open_simulation(problem, rng, budget, *options) as simulation:
+                simulation.reserve = n_checked
                 results = self._fit(simulation, rng, messages)
+                simulation.reserve = lambda budget: 0
+                results |= self._check(simulation, results, rng, messages)
+        if (outliers := results.get("outliers_")) is not None:
+            results["outliers_"] = problem.for_each_row(outliers)
         if self._plans_ahead() and simulation.budget >= _OUTGROWN * simulation.plan.budget:
             messages.append(
                 f"The checkpoint began with n_simulations={simulation.plan.budget:,}, and the "
@@ -115,6 +123,43 @@ class Estimator(BaseEstimator, ABC):
         """The most simulations that a fit may make."""
         return check_count(self.n_simulations, "n_simulations", 10)
 
+    def _check(
+        self,
+        simulation: Simulation,
+        results: dict[str, Any],
+        rng: np.random.Generator,
+        messages: list[str],
+    ) -> dict[str, Any]:
+        """Add to ``messages`` what is wrong with the results, and return any further attributes."""
+        dim, posterior = simulation.prior.dim, results.get("posterior_")
+        if posterior and posterior.ess < (needed := _DRAWS_PER_PARAMETER * (dim + 1)):
+            messages.append(
+                f"{posterior.ess:.0f} effective draws cannot describe a posterior of {dim} "
+                f"parameter(s). Raise n_particles and the budget, for at least {needed}."
+            )
+        if isinstance(simulation, Lookup):
+            return {}
+        distance = results.get("distance_") or self._distance()
+        summary = results.get("summary_") or getattr(distance, "summary_", None)
+        is_sample = getattr(distance, "is_whole_sample", is_table(simulation.problem.layout))
+        by_model = results.get("cov_type_", "model") == "model"  # Else errors are from the data.
+        answer = Answer(
+            answer_draws(results, simulation.prior),
+            uses_prior=posterior is not None,
+            summary=summary and summary.before_learning(),
+            is_whole_sample=is_sample and summary is None,
+            by_distance=distance is not None and by_model,
+            is_sharp=self._is_sharp() and by_model,
+            outliers=results.get("outliers_"),
+        )
+        message, pull = check_answer(simulation, answer, rng)
+        messages += [message] if message else []
+        return {"outlier_pull_": pull} if np.any(answer.outliers) else {}
+
+    def _is_sharp(self) -> bool:
+        """Whether the settings ask for all that the comparison can tell, and add no width."""
+        return getattr(self, "tolerance", None) is None
+
     def _distance(self) -> Distance | None:
         """A new, unfitted distance, if the estimator compares data by one."""
         return None
@@ -144,7 +189,11 @@ class Estimator(BaseEstimator, ABC):
 
     def notes(self) -> list[str]:
         """The lines under `summary` that tell how the fit went."""
-        return [self._cost(), *(f"Warning: {message}" for message in self.warnings_)]
+        return [
+            *pull_notes(getattr(self, "outlier_pull_", None)),
+            self._cost(),
+            *(f"Warning: {message}" for message in self.warnings_),
+        ]
 
     def _cost(self) -> str:
         return f"{self.n_simulations_:,} simulations, of which {self.n_failed_:,} failed."

@@ -24,6 +24,8 @@ from skabc.utils.validation import check_option
 _MAX_CARRIED = 200
 # Effective draws that the adjustment needs for each summary.
 _DRAWS_PER_SUMMARY = 10
+# An accepted share of the prior that may be all of it, but for its Monte Carlo error.
+_NEARLY_ALL = 0.85
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -97,12 +99,10 @@ class SummaryABC(BaseABC):
         statistic, shape = distance.measure_with_gaps, (1 + len(names),)
         if not trend and len(names) > _MAX_CARRIED:
             statistic, shape = distance.measure, ()
-        n_before = simulation.n_spent
         particles = sample(simulation, statistic, target, rng, shape=shape, start=start)
-        n_accepted, n_drawn = len(particles.points), simulation.n_spent - n_before
-        if not particles.n_chains and particles.tolerance == 0 and n_accepted == n_drawn:
+        if particles.tolerance == 0 and particles.log_mass > np.log(_NEARLY_ALL):
             messages.append(
-                "Every simulation matched the summaries exactly, so the posterior is the prior. "
+                "Nearly all simulations match the summaries, so the posterior is the prior. "
                 "Use summaries that vary with the parameters."
             )
         unmatched = _unmatched(particles.outputs[:, 1:])

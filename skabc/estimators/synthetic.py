@@ -21,12 +21,13 @@ from skabc.methods.synthetic.simulated import (
 from skabc.posterior import Posterior
 from skabc.problem.prior import Prior
 from skabc.samplers import Particles, tempering
+from skabc.samplers.adaptive_importance import adaptive_importance
 from skabc.samplers.exploration import TiedDistancesError
-from skabc.samplers.importance_chains import importance_chains
 from skabc.samplers.relocation import relocate
 from skabc.simulation import Simulation
 from skabc.summaries import as_summary
 from skabc.utils.validation import check_count, check_option
+from skabc.utils.weights import resample
 
 # Simulations from the prior, beyond two for each summary, that show which summaries are useless.
 _PILOT = 200
@@ -52,7 +53,7 @@ _SEARCH_SHARE = 0.1
 # ABC on more summaries than this finds nothing.
 _MOST_SEARCHED = 200
 # Evaluations that the smallest fit needs, and more for each parameter.
-_MIN_EVALUATIONS, _MIN_EVALUATIONS_PER_PARAMETER = 500, 100
+_MIN_EVALUATIONS, _MIN_EVALUATIONS_PER_PARAMETER = 480, 100
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -80,14 +81,13 @@ class SyntheticLikelihood(Estimator):
     n_replicates : int or "auto", default="auto"
         "auto" aims at a log-likelihood with an sd of 1, as far as the budget allows.
     n_particles : int, default=1024
-        The effective sample size at which the chains stop.
+        The effective sample size at which the sampler stops.
     n_simulations : int, default=20_000_000
         A hard cap on the data sets simulated. A fit with a few summaries takes a small part.
 
     Attributes
     ----------
     posterior_ : Posterior
-        With ``ess`` and ``r_hat``.
     n_replicates_ : int
     noise_ : float
         The estimated sd of the log-likelihood, at ``n_replicates_``.
@@ -152,21 +152,26 @@ class SyntheticLikelihood(Estimator):
             limit = min(likelihood.limit(), likelihood.n_spent + _HOPELESS_EVALUATIONS)
             particles = tempering.sample(prior, likelihood, population, wanted, limit, rng)
         else:
-            particles = importance_chains(
+            particles = adaptive_importance(
                 prior, likelihood, population, wanted, likelihood.limit(), rng
             )
         results, m = posterior_results(particles, prior, rng), likelihood.n_replicates
-        table = checks.mismatch_table(particles.outputs, summary, m)
-        misfit = None if self.robust else checks.misfit(particles.outputs, table, m, shrunk)
+        outputs = particles.outputs[resample(particles.weights, len(particles.weights), rng)]
+        table = checks.mismatch_table(outputs, summary, m)
+        misfit = None if self.robust else checks.misfit(outputs, table, m, shrunk)
         messages += [misfit] if misfit else []
         messages += self._warnings(results["posterior_"], noise, m, bool(misfit))
         return {
             **results,
+            "summary_": summary,
             "n_replicates_": m,
             "noise_": noise,
             "mismatch_": table,
             "unmatched_": table.index[table["unmatched"]].tolist(),
         }
+
+    def _is_sharp(self) -> bool:
+        return not (self.robust or self.shrinkage)
 
     def _check_options(self) -> None:
         check_option(self.likelihood, "likelihood", DENSITIES)
@@ -256,5 +261,4 @@ class SyntheticLikelihood(Estimator):
                 f"but not its shape or the weights of its modes. "
                 f"{'The misfit is the likely cause.' if misfit else remedy}"
             ]
-        r_hat = posterior.summary()["r_hat"].max()
-        return tempering.shortfalls(posterior.ess, self.n_particles, r_hat, remedy)
+        return tempering.shortfalls(posterior.ess, self.n_particles, 1.0, remedy)

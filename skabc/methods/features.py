@@ -4,7 +4,7 @@ import numpy as np
 
 from skabc.distances import Distance
 from skabc.distances.sketch import CountSketch
-from skabc.methods.outliers.normal_scores import MaskedRoots, NormalScores
+from skabc.methods.outliers.normal_scores import N_BINS, MaskedRoots, NormalScores
 from skabc.methods.outliers.scan import scan
 from skabc.simulation import Simulation, Statistic
 
@@ -39,11 +39,21 @@ def n_predictive(n_rows: int) -> int:
 
 
 def masked_roots(
-    simulation: Simulation, observed: np.ndarray, points: np.ndarray, lenient: bool
+    simulation: Simulation,
+    observed: np.ndarray,
+    points: np.ndarray,
+    lenient: bool,
+    keep: bool = False,
 ) -> MaskedRoots:
-    """Features without what is an outlier under the model at ``points``."""
+    """Features without what is an outlier under the model at ``points``, unless ``keep``."""
     datasets = [data for data in simulation.collect(points)[1] if data is not None]
     axis = NormalScores(observed, datasets)
-    roots = MaskedRoots(axis, scan(axis, observed, datasets, lenient), observed)
+    mask = (
+        np.zeros((len(axis.tables), N_BINS), bool)
+        if keep
+        else scan(axis, observed, datasets, lenient)
+    )
+    roots = MaskedRoots(axis, mask, observed)
     roots.thin(axis.sample, same_rows=simulation.problem.covariates is not None)
+    roots.scale_extremes(observed, datasets)
     return roots

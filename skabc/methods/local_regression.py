@@ -6,6 +6,7 @@ Unlike finite differences under common random numbers, this needs no smooth simu
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from skabc.simulation import Simulation, Statistic
 from skabc.utils.weights import whitener
@@ -14,6 +15,8 @@ from skabc.utils.weights import whitener
 _MAX_FULL_QUADRATIC = 8
 # Simulations that a regression needs for each coefficient.
 _LEAST_PER_TERM = 3
+# Features that are worked on at once: 16 MB.
+_BLOCK_NUMBERS = 2_000_000
 
 
 class Design(NamedTuple):
@@ -29,17 +32,28 @@ def simulate_design(
     features: Statistic,
     n_features: int,
     n_pooled: int = 1,
+    dtype: DTypeLike = float,
 ) -> Design:
     """Simulate at each point, and leave out the failures."""
-    points, values = simulation.near(points, features, (n_features,), n_pooled)
-    found = ~np.isnan(values[:, 0])
-    if found.sum() < _LEAST_PER_TERM * n_terms(points.shape[1]):
+    values, found, size = np.empty((len(points), n_features), dtype), [], 0
+    for block in blocks(len(points), n_features):
+        at, new = simulation.near(points[block], features, (n_features,), n_pooled)
+        found.append(at[kept := ~np.isnan(new[:, 0])])
+        values[size : (size := size + kept.sum())] = new[kept]
+    points = np.concatenate(found)
+    if size < _LEAST_PER_TERM * n_terms(points.shape[1]):
         raise ValueError(
-            f"Only {found.sum()} simulations near the estimate succeeded, too few to learn how the "
+            f"Only {size} simulations near the estimate succeeded, too few to learn how the "
             f"data depend on {points.shape[1]} parameter(s). Raise n_simulations."
         )
     points = np.where(simulation.prior.continuous, points, np.rint(points))
-    return Design(points, values) if found.all() else Design(points[found], values[found])
+    return Design(points, values[:size])
+
+
+def blocks(n_rows: int, n_features: int) -> list[slice]:
+    """The rows of a design, a few at a time, so that no step needs a second copy of it."""
+    step = _BLOCK_NUMBERS // n_features + 1
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
 def _pairs(dim: int) -> tuple[np.ndarray, ...]:

@@ -5,9 +5,10 @@ import numpy as np
 from skabc.distances import Summaries
 from skabc.samplers import Particles
 from skabc.samplers.base import TIE
-from skabc.samplers.mixture import Mixture
+from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.smc import smc
-from skabc.simulation import Lookup, Simulation
+from skabc.simulation import Lookup, Pilot, Simulation
+from skabc.summaries import as_summary
 from skabc.utils.samples import robust_scale
 from skabc.utils.weights import resample
 
@@ -25,18 +26,25 @@ _PAIRS_SHARE, _MAX_PAIRS = 0.1, 500
 _LEAST_SCALE = 0.25
 # The scales are frozen once none has changed by more than this factor.
 _STEADY = 1.5
+# A summary is learned again over this multiple of the draws' covariance, to cover their tails.
+_LEARNING_WIDTH = 2.0
 
 
 def adapt_scales(
     distance: Summaries, simulation: Simulation, rng: np.random.Generator
 ) -> Mixture | None:
-    """Refresh the scales by short runs, and return a proposal for the main run to start at.
+    """Refresh the scales and learned summaries by short runs, and return a first proposal.
 
     The scales are the units of the tolerance, so a checkpoint keeps those of its first call.
     """
     (budget, tolerance), prior, start = simulation.plan, simulation.prior, simulation.start
     size = int(_STAGE_SHARE * budget)
-    if len(distance.scales_) == 1 or size < _SMALLEST_STAGE or isinstance(simulation, Lookup):
+    learned = distance.summary_.is_learned
+    if (
+        (len(distance.scales_) == 1 and not learned)
+        or size < _SMALLEST_STAGE
+        or isinstance(simulation, Lookup)
+    ):
         return start
     for _ in range(_MAX_STAGES):
         source, wanted = simulation.rounds(distance.measure), int(_STAGE_ACCEPTANCE * size)
@@ -47,6 +55,10 @@ def adapt_scales(
         if len(stage.points) <= 2 * (prior.dim + 1) or stage.tolerance <= (tolerance or 0) * TIE:
             break
         before = distance.scales_
+        if learned:  # Over the whole prior, a regression is blunt everywhere.
+            around = fit_mixture(stage.points, stage.weights, rng).widened(_LEARNING_WIDTH)
+            pilot = Pilot(simulation, rng, around.defensive().draw)
+            distance.summary_ = as_summary(distance.summary, simulation.problem.compared, pilot)
         distance.scales_ = _local_scales(distance, stage, simulation, size, rng)
         if np.abs(np.log(distance.scales_ / before)).max() < np.log(_STEADY):
             break

@@ -7,16 +7,19 @@ import numpy as np
 from skabc.distances import Distance, Hellinger, Summaries
 from skabc.methods.features import check_summary_count
 from skabc.methods.local_regression import n_terms
-from skabc.methods.plateau import leave_plateau, lost
+from skabc.methods.plateau import Guide, leave_plateau, lost
 from skabc.samplers import Particles
 from skabc.samplers.exploration import explore
 from skabc.samplers.mixture import Mixture, fit_mixture
+from skabc.samplers.smc import smc
 from skabc.simulation import Pilot, Simulation, Statistic
 from skabc.utils.weights import moments, whitener
 
 # Points tried in the first stage and in the others, for each parameter plus one, and in
 # the smallest stage worth running.
 _FIRST_STAGE, _STAGE, _SMALLEST_STAGE = 4000, 1200, 400
+# Effective draws of the first stage, for each parameter plus one.
+_DRAWS = 20
 # Simulations for each coefficient of a local regression, below which a fit cannot work.
 _LEAST_BUDGET = 200
 # Rows that a pooled sample needs before it stops matching outliers by luck.
@@ -25,6 +28,8 @@ _POOLED_ROWS, _MAX_POOLED = 600, 5
 _CAP = 0.7
 # A stage that neither shrinks the sds by this factor nor moves a mean by this many ends the search.
 _SHRINKAGE, _SHIFT = 0.6, 1.5
+# Data sets that show a fit's usual range, and a multiple of it that normal data seldom reach.
+_N_RANGE, _WELL_BEYOND = 25, 1.5
 
 
 class NothingCloseError(ValueError):
@@ -81,30 +86,60 @@ def search(
         check_summary_count(len(distance.scales_))
     limit = simulation.n_spent + int(share * simulation.planned)
 
+    def afford(wanted: int, n_pooled: int) -> int:
+        left = (limit - simulation.n_spent) // n_pooled
+        return min(wanted * (prior.dim + 1), max(left // 2, min(left, _SMALLEST_STAGE)))
+
     def run_stage(
         measure: Statistic, wanted: int, n_pooled: int, start: Mixture | None
     ) -> Particles:
-        left = (limit - simulation.n_spent) // n_pooled
-        size = min(wanted * (prior.dim + 1), max(left // 2, min(left, _SMALLEST_STAGE)))
-        return explore(prior, simulation.rounds(measure, (), n_pooled), size, start).elite
+        source = simulation.rounds(measure, (), n_pooled)
+        return explore(prior, source, afford(wanted, n_pooled), start).elite
 
-    first = run_stage(distance.measure, _FIRST_STAGE, 1, leave_plateau(simulation, distance))
+    # The closest draws soon lie in one mode, whereas weighed draws keep them all.
+    start, size = leave_plateau(simulation, distance), afford(_FIRST_STAGE, 1)
+    n_draws = min(_DRAWS * (prior.dim + 1), size // 4)
+    first = smc(prior, simulation.rounds(distance.measure), size, n_draws, start=start)
     messages += lost(first, distance)
     measure: Statistic = distance.measure
     if resist and isinstance(distance, Hellinger):
         measure = CappedHellinger(distance, observed)
     n_pooled = int(np.clip(_POOLED_ROWS // len(observed), 1, _MAX_POOLED)) if distance.pools else 1
-    stages, history = [first], []
-    while True:
-        history.append(stages[-1].history[-1] | {"n_simulations": simulation.n_spent})
-        _check_size(stages[-1], simulation)
-        if limit - simulation.n_spent < _SMALLEST_STAGE * n_pooled or _has_converged(stages):
-            return Found(first, stages[-1], history)
-        start = stages[-1].proposal
-        if isinstance(distance, Summaries) and distance.scales is None:
-            around = fit_mixture(stages[-1].points, stages[-1].weights, rng).defensive()
-            distance.rescale(Pilot(simulation, rng, around.draw), _SMALLEST_STAGE // 2)
-        stages.append(run_stage(measure, _STAGE, n_pooled, start))
+    history: list[dict[str, float]] = []
+
+    def close_in(first: Particles) -> Found:
+        stages = [first]
+        while True:  # Each stage spends some of the budget.
+            history.append(stages[-1].history[-1] | {"n_simulations": simulation.n_spent})
+            _check_size(stages[-1], simulation)
+            if limit - simulation.n_spent < _SMALLEST_STAGE * n_pooled or _has_converged(stages):
+                return Found(first, stages[-1], history)
+            if isinstance(distance, Summaries) and distance.scales is None:
+                around = fit_mixture(stages[-1].points, stages[-1].weights, rng).defensive()
+                distance.rescale(Pilot(simulation, rng, around.draw), _SMALLEST_STAGE // 2)
+            stages.append(run_stage(measure, _STAGE, n_pooled, stages[-1].proposal))
+
+    found = close_in(first)
+    affordable = limit - simulation.n_spent >= 2 * _STAGE * n_pooled * (prior.dim + 1)
+    if distance.plateau < np.inf and affordable and _leaves_rows_out(simulation, found.last, rng):
+        # A bounded distance feels no pull from rows far away, which a rare component may explain.
+        rival = close_in(run_stage(Guide(observed), _FIRST_STAGE // 2, 1, None))
+        return rival if rival.last.tolerance < found.last.tolerance else found
+    return found
+
+
+def _leaves_rows_out(simulation: Simulation, stage: Particles, rng: np.random.Generator) -> bool:
+    """Whether some of the data lie well beyond the usual range of these draws' data sets."""
+    observed, datasets = (
+        simulation.problem.compared,
+        simulation.collect(rng.choice(stage.points, _N_RANGE))[1],
+    )
+    levels = [np.quantile(x, [0, 0.5, 1], axis=0) for x in datasets if x is not None]
+    if not levels:
+        return False
+    low, centre, high = np.median(levels, axis=0)
+    drawn_in = centre + (observed - centre) / _WELL_BEYOND
+    return bool(((drawn_in < low) | (drawn_in > high)).any())
 
 
 def _check_size(stage: Particles, simulation: Simulation) -> None:

@@ -5,13 +5,14 @@ from skabc.plot.comparison import overlay, sweep
 from skabc.plot.history import history
 from skabc.plot.model_choice import confusion, probabilities
 from skabc.plot.moments import moment_sensitivity, moments
-from skabc.plot.outliers import outliers
+from skabc.plot.outliers import flagged_series, outliers
 from skabc.plot.posterior import pairs
 from skabc.plot.predictive import predictive
 
 __all__ = [
     "calibration",
     "confusion",
+    "flagged_series",
     "history",
     "moment_sensitivity",
     "moments",

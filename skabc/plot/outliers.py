@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from skabc.plot.posterior import density_curve
 from skabc.plot.style import COLOURS, grid, literal
@@ -14,6 +15,27 @@ if TYPE_CHECKING:
 _REACH = 1.5
 # Data on at most this many whole numbers get a bar for each.
 _MAX_LEVELS = 60
+
+
+def flagged_series(
+    values: np.ndarray, index: Any, flagged: np.ndarray, *, label: str = "", ax: Any = None
+) -> "Axes":
+    """Draw a series against its index, or its positions, and mark the flagged rows."""
+    ax = grid(ax, 1, 1, (6.4, 3.6))[0, 0]
+    if isinstance(index, pd.PeriodIndex):
+        index = index.to_timestamp()
+    if index is None or index.dtype.kind not in "iufM":
+        index = pd.RangeIndex(len(values))
+    ax.plot(index, values, color=COLOURS[0], linewidth=1, label="data")
+    ax.plot(
+        index[flagged], values[flagged], "x", color=COLOURS[1], label=f"set aside ({flagged.sum()})"
+    )
+    ax.set(
+        xlabel=literal(index.name or ("" if index.dtype.kind == "M" else "row")),
+        ylabel=literal(label),
+    )
+    ax.legend(frameon=False)
+    return ax
 
 
 def outliers(

@@ -4,19 +4,15 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import stats
 
 from skabc.problem.stacks import Stack
-from skabc.utils.autocorrelation import autocorrelations, standardise
-from skabc.utils.samples import is_sorted, lattice_step, on_lattice, robust_scale
+from skabc.utils.samples import lattice_step, on_lattice, robust_scale
 
 # A column is rounded if this share of it repeats an earlier value, and these shares of its values
 # and of its distinct values lie on one lattice, as outliers need not.
 _REPEATED, _ON_LATTICE, _DISTINCT = 0.2, 0.75, 0.6
 # Lengths up to this multiple of the data's are those of a simulator that varies around it.
 LONGER = 1.15
-# An autocorrelation of this many standard errors shows that the order of the rows matters.
-_DEPENDENT = 2.5
 
 
 @dataclass(frozen=True)
@@ -68,14 +64,6 @@ class Shortening:
 
     n_rows: int
     is_series: bool
-
-    @classmethod
-    def fit(cls, observed: np.ndarray) -> Self:
-        """Rows are a series if neighbours are alike in level or size, and are not just sorted."""
-        n = len(observed)
-        levels = standardise(stats.rankdata(observed.reshape(n, -1).T, axis=1))
-        alike = autocorrelations(np.vstack([levels, standardise(abs(levels))]), 1)
-        return cls(n, bool(abs(alike).max() * np.sqrt(n) > _DEPENDENT) and not is_sorted(observed))
 
     def __call__(self, rows: np.ndarray, datasets: np.ndarray) -> list[Stack]:
         m = datasets.shape[1]

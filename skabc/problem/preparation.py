@@ -9,6 +9,7 @@ from skabc.problem.layout import is_table
 from skabc.problem.matching import Rounding, Shortening
 from skabc.problem.problem import Problem
 from skabc.problem.transformation import fit_transformer
+from skabc.utils.samples import is_series
 
 # Data rounded more finely than this, in robust sds, are compared with unrounded simulations.
 FINEST_ROUNDING = 0.3
@@ -41,5 +42,5 @@ def prepare(
     if unordered and problem.covariates is not None:
         problem = problem.then(JointRows.fit(problem.compared, problem.covariates))
     if unordered and shorten:
-        problem = problem.then(Shortening.fit(problem.compared))
+        problem = problem.then(Shortening(len(problem.compared), is_series(problem.compared)))
     return problem, transformer

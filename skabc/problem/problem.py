@@ -108,6 +108,11 @@ class Problem:
         """The problem without its steps, whose simulations are like the data as given."""
         return replace(self, steps=())
 
+    def for_each_row(self, flags: np.ndarray) -> np.ndarray:
+        """Flags on the compared rows, as one for each observed row. Lags drop the first ones."""
+        n = len(self.observed)
+        return np.pad(flags[-n:], (max(n - len(flags), 0), 0))
+
     def as_given(self, dataset: np.ndarray) -> Any:
         """A simulated data set in the form that the data came in."""
         return self.layout.unpack(dataset) if self.layout else dataset

@@ -149,7 +149,12 @@ def next_leg(chains: np.ndarray, reached: float, ess: int, spent: int) -> int:
     """Evaluations to add, at most doubling the run; 0 if the chains are long enough and agree."""
     if reached >= ess and split_r_hat(chains).max() <= _AIMED_R_HAT:
         return 0
-    return int(spent * np.clip(1.05 * ess / reached - 1, 0.1, 1)) + len(chains)
+    return leg_length(reached, ess, spent) + len(chains)
+
+
+def leg_length(reached: float, ess: int, spent: int) -> int:
+    """Evaluations that should bring an effective size to ``ess``, but at most double the run."""
+    return int(spent * np.clip(1.05 * ess / reached - 1, 0.1, 1))
 
 
 def sample(

@@ -47,6 +47,8 @@ class Simulation:
     ----------
     n_spent, n_failed : int
         Data sets simulated so far, and how many of them were empty or not finite.
+    reserve : callable
+        The part of a budget that is held back for a later step.
     plan : Plan
         The budget and tolerance by which stages before the last must size themselves.
     """
@@ -64,6 +66,7 @@ class Simulation:
         self.problem, self.prior, self.budget = problem, problem.prior, budget
         self.plan = checkpoint.plan if checkpoint else Plan(budget)
         self.n_spent = self.n_failed = 0
+        self.reserve: Callable[[int], int] = lambda budget: 0
         self._failed = [np.empty((0, self.prior.dim))]
         self._rng, self._verbose, self._checkpoint = rng, verbose, checkpoint
         self._workers, self._watch = Workers(n_jobs), Watch(strict=checkpoint is not None)
@@ -99,12 +102,12 @@ class Simulation:
     @property
     def remaining(self) -> int:
         """Simulations left in the budget."""
-        return self.budget - self.n_spent
+        return self.budget - self.reserve(self.budget) - self.n_spent
 
     @property
     def planned(self) -> int:
         """Simulations left in the budget of the `plan`."""
-        return max(self.plan.budget - self.n_spent, 0)
+        return max(self.plan.budget - self.reserve(self.plan.budget) - self.n_spent, 0)
 
     @property
     def failed(self) -> np.ndarray:

@@ -40,6 +40,11 @@ class Summary(BaseEstimator, ABC):
         """Whether NaN in a data set means "missing", and is passed to `compute`."""
         return False
 
+    @property
+    def inputs(self) -> list["Summary"]:
+        """The fitted summaries that it was learned from, or else itself."""
+        return [self]
+
     @abstractmethod
     def fit(self, observed: np.ndarray, pilot: Any = None) -> Self:
         """Set `names_`, and do all the work that depends on the observed data.

@@ -42,6 +42,16 @@ class JointSummary:
         """See `Summary.given`."""
         return replace(self, parts=[part.given(covariates, groups) for part in self.parts])
 
+    @property
+    def is_learned(self) -> bool:
+        """Whether some part was learned from simulations."""
+        return any(part.inputs != [part] for part in self.parts)
+
+    def before_learning(self) -> "JointSummary":
+        """The summaries with the inputs of each learned one in its place, as a function only."""
+        parts = [own for part in self.parts for own in part.inputs]
+        return JointSummary(parts, [], np.empty(0))
+
     def terms(self, data: np.ndarray) -> np.ndarray | None:
         """`Summary.terms` of one data set, ``(n, f)``; None unless every part has them."""
         return join_terms([part.terms(data) for part in self.parts])

@@ -23,6 +23,8 @@ _LINEAR_RANGE = 3.0
 class Learned(Summary):
     """A regressor's prediction of each parameter, trained on simulations from the prior.
 
+    `skabc.SummaryABC` trains it again as it closes in on the posterior.
+
     Parameters
     ----------
     regressor : scikit-learn regressor, optional
@@ -35,7 +37,7 @@ class Learned(Summary):
         sets whose posteriors differ in spread, or have modes of opposite sign.
     n_simulations : int, default=20_000
         Training simulations. They count against the estimator's budget, and take at most a tenth
-        of it.
+        of what is left, each time.
 
     References
     ----------
@@ -51,6 +53,10 @@ class Learned(Summary):
     @property
     def allows_missing(self) -> bool:
         return allows_missing(self.features)
+
+    @property
+    def inputs(self) -> list[Summary]:
+        return self.features_.parts
 
     def fit(self, observed: np.ndarray, pilot: Any = None) -> Self:
         regressor = RidgeCV() if self.regressor is None else self.regressor

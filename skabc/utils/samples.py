@@ -1,9 +1,14 @@
 """The scale of a sample, and the lattice on which it lies."""
 
 import numpy as np
+from scipy import stats
+
+from skabc.utils.autocorrelation import autocorrelations, standardise
 
 # Minus the log of the chance below which whole numbers count as rounded more coarsely.
 _LATTICE_EVIDENCE = 7.0
+# An autocorrelation of this many standard errors shows that the order of the rows matters.
+_DEPENDENT = 2.5
 
 
 def robust_scale(sample: np.ndarray) -> float:
@@ -42,3 +47,10 @@ def is_sorted(sample: np.ndarray) -> bool:
     """Whether some column only rises, or only falls."""
     steps = np.diff(sample.reshape(len(sample), -1), axis=0)
     return bool(((steps >= 0).all(axis=0) != (steps <= 0).all(axis=0)).any())
+
+
+def is_series(sample: np.ndarray) -> bool:
+    """Whether neighbouring rows are alike in level or size, and are not just sorted."""
+    levels = standardise(stats.rankdata(sample.reshape(len(sample), -1).T, axis=1))
+    alike = autocorrelations(np.vstack([levels, standardise(abs(levels))]), 1)
+    return bool(abs(alike).max() * np.sqrt(len(sample)) > _DEPENDENT) and not is_sorted(sample)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.exceptions import FitFailedWarning
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 import skabc
 from skabc.diagnostics import Calibration, check_calibration
@@ -82,7 +82,8 @@ def test_another_simulator_shows_what_a_wrong_model_does():
     def noisier(mu, sigma, size, rng):
         return rng.normal(mu, 3 * sigma, size)
 
-    report = check_calibration(conjugate(), 10, n_replications=60, simulator=noisier, **STRICT)
+    with pytest.warns(ConvergenceWarning, match="of 60 fits gave a warning"):
+        report = check_calibration(conjugate(), 10, n_replications=60, simulator=noisier, **STRICT)
     assert report.verdict["mu"] == "too narrow"
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import signal, stats
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -10,7 +10,7 @@ import skabc
 from skabc import datasets, models
 from skabc.diagnostics import check_fit
 from skabc.diagnostics.conditional import conditional_test
-from skabc.diagnostics.fit import _around_estimate
+from skabc.methods.final_check import answer_draws
 from skabc.preprocessing import LagEmbedding
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -138,7 +138,7 @@ def test_point_estimate_spreads_by_its_covariance_on_a_logarithmic_prior(fitted)
     prior = PRIOR | {"sigma": stats.loguniform(1e-3, 1e3)}
     estimator = skabc.MDEstimator(models.Normal(), prior, n_simulations=20_000, random_state=0)
     estimator.fit(5 * fitted.observed_)
-    points = _around_estimate(estimator)(5000, np.random.default_rng(0))
+    points = answer_draws(vars(estimator), estimator.prior_)(5000, np.random.default_rng(0))
     sd = estimator.prior_.values(points).std(axis=0)
     assert np.allclose(sd, estimator.bse_, rtol=4 / np.sqrt(2 * 5000))
     assert check_fit(estimator, random_state=0).pvalue > SMALL
@@ -199,3 +199,10 @@ def test_mistakes(fitted):
     bare = skabc.ExactBayes(lambda y, mu: -((y[0] - mu) ** 2), {"mu": stats.norm()}, n_particles=99)
     with pytest.raises(TypeError, match="only a log-likelihood"):
         check_fit(bare.fit([0.0]))
+
+
+@pytest.mark.parametrize(("df", "fits"), [(1000, True), (2.5, False)])
+def test_the_shocks_of_a_persistent_series_are_checked(df, fits):
+    y = signal.lfilter([1], [1, -0.9], np.random.default_rng(0).standard_t(df, 300))[100:]
+    estimator = skabc.ExactBayes(skabc.models.ARMA(1, 0), n_particles=200, random_state=0).fit(y)
+    assert (check_fit(estimator, random_state=0).pvalues["innovations"] > 0.01) == fits

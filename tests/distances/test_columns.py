@@ -79,8 +79,8 @@ def test_kullback_leibler_matches_a_naive_version_and_the_normal_formula(k):
 
 
 def test_an_unfinished_solve_is_not_a_distance(monkeypatch):
-    solve = ot.emd2
-    monkeypatch.setattr(ot, "emd2", lambda *a, **k: solve(*a, **(k | {"numItermax": 3})))
+    solve = ot.emd
+    monkeypatch.setattr(ot, "emd", lambda *a, **k: solve(*a, **(k | {"numItermax": 3})))
     with pytest.warns(UserWarning, match="numItermax"):
         assert np.isnan(Wasserstein(method="exact")(X, Y))
 

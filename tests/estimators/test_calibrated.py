@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
 
 import skabc
 from skabc import CalibratedABC, ExactBayes
@@ -150,3 +151,97 @@ def test_three_observations_keep_the_heavy_tails_of_exact_bayes():
     ours = stats.gmean([np.diff(fitted.posterior_.interval(0.8)) for fitted in fits])
     # One run's widths vary by 25 to 35%. Without its tail, sigma's is half as wide.
     np.testing.assert_allclose(ours, np.diff(exact(Normal(), Y[:3]).interval(0.8)), rtol=0.35)
+
+
+def test_a_minor_mode_keeps_its_mass():
+    square = skabc.vectorized(lambda t, size, rng: rng.normal(t**2, 1, size))
+    y, prior = np.random.default_rng(2).normal(9, 1, 100), stats.norm(0.3, 1)
+    posterior = fit(square, y, {"t": prior}).posterior_
+    share = 1 / (1 + prior.pdf(y.mean() ** 0.5) / prior.pdf(-(y.mean() ** 0.5)))
+    assert (posterior["t"] < 0).mean() == pytest.approx(
+        share, abs=4 * (share / posterior.ess) ** 0.5
+    )
+
+
+def test_a_rare_component_of_the_model_is_not_set_aside():
+    mixed = skabc.vectorized(lambda w, m, size, rng: rng.normal(m * (rng.random(size) < w)))
+    y = np.random.default_rng(0).normal(size=200) - 35 * (np.arange(200) < 6)
+    estimator = fit(mixed, y, {"w": stats.uniform(0, 0.5), "m": stats.norm(0, 100)})
+    assert not estimator.outliers_.any()
+    off = (estimator.params_ - [7 / 202, y[:6].mean()]) / [0.0128, 6**-0.5]
+    assert off.abs().max() < 0.75
+
+
+def test_no_mass_lies_past_an_edge_of_the_support():
+    shifted = skabc.vectorized(lambda t, size, rng: t + rng.standard_exponential(size))
+    y = shifted(2, 50, np.random.default_rng(0))
+    gaps = 50 * (y.min() - fit(shifted, y, {"t": stats.uniform(-5, 10)}).posterior_["t"])
+    # The exact law of these is standard exponential. The tolerance blurs it by a fifth.
+    assert np.quantile(gaps, 0.01) > -0.25
+    np.testing.assert_allclose([gaps.mean(), gaps.std()], 1, atol=0.2)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_one_of_a_few_clusters_is_no_outlier_but_a_gross_error_is():
+    @skabc.vectorized
+    def clusters(s, size, rng):
+        return s * rng.normal(size=(size[0], 6)).repeat(20, -1) + rng.normal(0, 0.2, size)
+
+    y = np.repeat([-0.3, 0.2, 0.1, -2.2, 0.4, -0.2], 20) + np.random.default_rng(0).normal(
+        0, 0.2, 120
+    )
+    y[0] = 500
+    estimator = fit(
+        clusters, y, {"s": stats.uniform(0, 5)}, distance="hellinger", n_simulations=30_000
+    )
+    assert np.flatnonzero(estimator.outliers_).tolist() == [0]
+
+
+def test_outliers_may_be_kept_and_their_pull_is_told():
+    y = np.append(Y, [21, 22, 23, 60])
+    aside = fit(Normal(), y)
+    assert aside.outlier_pull_["sigma"] > 1
+    assert "Kept, they would move" in repr(aside.summary())
+    with pytest.warns(ConvergenceWarning) as caught:
+        assert not fit(Normal(), y, outliers="keep", n_simulations=60_000).outliers_.any()
+    assert any("far beyond the fitted model" in str(warning.message) for warning in caught)
+
+
+def test_outliers_under_lags_have_the_rows_and_dates_of_the_data():
+    y = MovingAverage(1)(theta1=-0.5, size=150, rng=np.random.default_rng(0))
+    y[70] = 40
+    y = pd.Series(y, pd.period_range("1980", periods=150, freq="Q"))
+    estimator = fit(MovingAverage(1), y, transformer=LagEmbedding(), n_particles=300)
+    assert np.flatnonzero(estimator.outliers_).tolist()[:1] == [70]
+    marked = estimator.plot_outliers().lines[1].get_xdata()
+    assert pd.Timestamp(marked[0]) == y[estimator.outliers_].index[0].start_time
+
+
+def test_a_missed_target_is_a_warning():
+    with pytest.warns(ConvergenceWarning) as caught:
+        fit(GAndK(), GAndK()(3, 1, 2, 0.5, 50, np.random.default_rng(0)), n_simulations=4000)
+    assert any("against a target" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_named_distance_serves_a_few_rows_too():
+    estimator = fit(Normal(), Y[:8], distance="cvm", n_simulations=20_000)
+    assert isinstance(estimator.distance_, skabc.distances.CvM)
+    assert estimator.params_["mu"] == pytest.approx(Y[:8].mean(), abs=0.6)
+
+
+def test_the_monte_carlo_error_includes_the_learning():
+    fits = [CalibratedABC(Normal(), random_state=seed).fit(Y[:50]) for seed in range(10)]
+    errors = np.mean([one.posterior_.summary()["mcse"] for one in fits], axis=0)
+    ratios = np.std([one.params_ for one in fits], axis=0, ddof=1) / errors
+    # On 18 degrees of freedom, to three errors. Without the learning it is about 3.
+    assert np.sqrt(np.mean(ratios**2)) == pytest.approx(1, abs=0.5)
+
+
+def test_a_longer_series_keeps_its_dependence():
+    def series(mu, size, rng):
+        return mu + np.convolve(rng.normal(size=4 * size + 7), np.ones(8) / 8**0.5, "valid")
+
+    y = series(0, 30, np.random.default_rng(0))
+    posterior = fit(series, y, {"mu": stats.uniform(-3, 6)}, n_particles=300).posterior_
+    assert posterior.std()["mu"] == pytest.approx((8 / 120) ** 0.5, rel=0.25)

@@ -190,3 +190,14 @@ def test_bad_arguments_are_refused_before_any_simulation(options, y, message):
 
     with pytest.raises((TypeError, ValueError), match=message):
         SummaryABC(never, {"mu": stats.norm()}, **options).fit(y)
+
+
+def test_learned_summaries_are_learned_again_near_the_posterior():
+    t = np.arange(20.0)
+    decay = skabc.vectorized(lambda rate, size, rng: rng.normal(np.exp(-rate * t), 0.01, size))
+    y = decay(0.2, 20, np.random.default_rng(0))
+    estimator = skabc.SummaryABC(decay, {"rate": stats.uniform(0, 3)}, n_simulations=60_000)
+    estimator.set_params(summary=skabc.summaries.Learned(), random_state=0).fit(y)
+    # Fisher's information gives the sd.
+    sd = 0.01 / np.linalg.norm(t * np.exp(-0.2 * t))
+    assert estimator.posterior_.std()["rate"] == pytest.approx(sd, rel=0.15)

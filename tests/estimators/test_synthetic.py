@@ -39,7 +39,7 @@ def test_conjugate_posterior(settings):
     estimator = fit([1.0, 2.0, 1.4], **settings)
     assert_moments(estimator.posterior_, 1.1, 0.5)
     assert estimator.posterior_.ess >= 500
-    assert estimator.posterior_.r_hat.item() < 1.05
+    assert estimator.posterior_.r_hat is None
     assert estimator.unmatched_ == []
 
 
@@ -107,7 +107,8 @@ def test_failed_simulations_count_against_a_parameter_as_in_abc():
     def failing(mu, size, rng):
         return np.where(rng.random(size) < 0.3 + 0.7 * mu, rng.standard_normal(size), np.nan)
 
-    estimator = fit([1.0], failing, {"mu": stats.uniform()}, likelihood="unbiased")
+    with pytest.warns(ConvergenceWarning, match="failures shape the result"):
+        estimator = fit([1.0], failing, {"mu": stats.uniform()}, likelihood="unbiased")
     mean, square = (0.15 + 0.7 / 3) / 0.65, (0.1 + 0.7 / 4) / 0.65
     assert_moments(estimator.posterior_, mean, np.sqrt(square - mean**2))
     assert estimator.n_failed_ > 0
@@ -129,7 +130,7 @@ def test_shrinkage_allows_few_replicates_and_repeated_summaries():
 def test_the_budget_is_kept():
     with pytest.warns(ConvergenceWarning, match="effective sample size"):
         estimator = fit([1.0], n_simulations=33_000, n_particles=5000)
-    assert estimator.history_["n_simulations"].iloc[-1] == estimator.n_simulations_ <= 33_000
+    assert estimator.history_["n_simulations"].iloc[-1] <= estimator.n_simulations_ <= 33_000
 
 
 @pytest.mark.parametrize(

@@ -22,10 +22,8 @@ EVERY = [*CLASSES, *(name for name in skabc.distances.NAMED if name not in CLASS
 DISTANCES = list(skabc.distances.NAMED)
 
 # The posterior's sd over that of exact Bayes, at most: what each method loses, at these budgets.
-WIDEST = {"exact": 1, "synthetic": 1.05, "summary": 1.1, "calibrated": 1.2, "kl": 3.5}
-WIDEST_DISTANCE = 1.8
-# CalibratedABC learns its statistic from simulations, which adds this error, in posterior sds.
-LEARNING_ERROR = 0.2
+WIDEST = {"exact": 1, "synthetic": 1.05, "summary": 1.05, "calibrated": 1.1, "minimum": 1.2}
+WIDEST_DISTANCE = 1.4
 
 # Quantiles of N(0.3, 1). Being symmetric, they give every distance the mean as its best fit.
 Y = 0.3 + stats.norm.ppf((np.arange(25) + 0.5) / 25)
@@ -70,23 +68,30 @@ def make(kind, simulator=location, prior=FLAT, likelihood=location_likelihood, *
 
 
 def results(fit):
-    """Estimates, their sds, and the effective draws behind them."""
+    """Estimates and their sds, and the Monte Carlo errors of the estimates and of the log sds."""
     if isinstance(fit, skabc.MDEstimator):
-        # Its regression's error is that of a mean of over a hundred simulations.
-        return fit.params_.to_numpy(), fit.bse_.to_numpy(), 100
-    return fit.params_.to_numpy(), fit.posterior_.std().to_numpy(), fit.posterior_.ess
+        # Its regression's errors are those of over two hundred normal simulations.
+        return fit.params_.to_numpy(), (sds := fit.bse_.to_numpy()), sds / 200**0.5, 1 / 400**0.5
+    posterior = fit.posterior_
+    assert posterior.ess > 30
+    means, sds, errors = posterior.summary()[["mean", "sd", "mcse"]].to_numpy().T
+    kurtosis = posterior.weights @ ((posterior.particles - means) / sds) ** 4
+    # Between seeds, the sd of weighted draws varies 1.5 times as much as that of independent ones.
+    return means, sds, errors, 1.5 * np.sqrt(np.maximum(kurtosis - 1, 2) / (4 * posterior.ess))
 
 
 def assert_posterior(kind, fit, mean=MEAN, sd=SD, *, bias=0.0, widest=None):
-    """Means and sds to five Monte Carlo errors, plus ``bias`` sds and the method's excess width."""
-    means, sds, ess = results(fit)
-    assert ess > 30
-    error = sds * np.sqrt(1 / ess + (kind == "calibrated") * LEARNING_ERROR**2)
-    np.testing.assert_array_less(np.abs(means - mean), 5 * error + bias * np.array(sd))
-    # The relative error of an sd is √(2 / ess) for an exponential law, the most skewed here.
-    margin, widest = 5 * np.sqrt(2 / ess), widest or WIDEST.get(kind, WIDEST_DISTANCE)
-    np.testing.assert_array_less(np.log(sds / sd), np.log(widest) + margin)
-    np.testing.assert_array_less(-margin, np.log(sds / sd))
+    """Means and sds to four Monte Carlo errors, plus ``bias`` sds and the method's excess width.
+
+    A fit may be wider than that only if it says so.
+    """
+    means, sds, errors, log_errors = results(fit)
+    np.testing.assert_array_less(np.abs(means - mean), 4 * errors + bias * np.array(sd))
+    widest = widest or WIDEST.get(kind, WIDEST_DISTANCE)
+    if any("wider than the data allow" in text for text in fit.warnings_):
+        widest = max(widest, 3.5 if kind == "kl" else 2)
+    np.testing.assert_array_less(np.log(sds / sd), np.log(widest) + 4 * log_errors)
+    np.testing.assert_array_less(-4 * log_errors, np.log(sds / sd))
 
 
 def draws(fit):

@@ -197,3 +197,10 @@ def test_counts_in_two_columns_match_exactly():
     fit = make("cvm", simulator, {"p": stats.uniform()}, n_simulations=200_000)
     assert fit.fit([[0, 1], [2, 1], [1, 2]]).tolerance_ == 0
     assert_posterior("exact", fit, stats.beta(8, 6).mean(), stats.beta(8, 6).std())
+
+
+def test_small_values_do_not_pass_for_an_atom_of_the_model():
+    amounts = np.random.default_rng(0).lognormal(7, 1.5, 100)
+    data, near = np.append(amounts, np.zeros(400)), np.append(amounts, np.full(400, 1e-3))
+    distance = skabc.distances.Hellinger().fit(data, lambda _: [data])
+    np.testing.assert_allclose(distance.measure(np.array([data, near])), [0, 0.8**0.5], atol=0.12)

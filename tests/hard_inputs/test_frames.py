@@ -117,7 +117,7 @@ def test_data_that_the_model_cannot_produce_give_a_warning():
     capped = skabc.vectorized(lambda scale, size, rng: np.minimum(rng.exponential(scale, size), 52))
     days = 7 * capped(30, 200, np.random.default_rng(0))
     fit = make("calibrated", capped, {"scale": stats.uniform(1, 100)}).fit(days)
-    assert any("beyond all that the fitted model" in text for text in fit.warnings_)
+    assert any("unlike all that the fitted model" in text for text in fit.warnings_)
 
 
 def test_latex_takes_columns_and_decimals():

@@ -90,6 +90,7 @@ def test_random_numbers_that_fall_out_of_step():
     assert estimator.jacobian_.iloc[0, 0] == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:.*failures shape the result")
 def test_a_simulator_that_fails_near_the_estimate():
     @skabc.vectorized
     def fragile(mu, sigma, size, rng):

@@ -30,6 +30,8 @@ _ROUGH, _FINAL = _Pass(True, 1000, (3.0, 15.0)), _Pass(False, 3000, (1.3,))
 _ROUGH_SIMULATIONS, _ROUGH_PARTICLES = 3000, 400
 # Simulations that a design needs for each feature, or noise swamps the directions learned.
 _DESIGN_PER_FEATURE = 20
+# The most that a design's features may take.
+_DESIGN_BYTES = 120_000_000
 # The scan's model gives no draw more weight than this quantile of the weights.
 _CENTRAL = 0.5
 # No step takes more than this share of the budget that is left.
@@ -45,6 +47,7 @@ class Calibration(NamedTuple):
     start: Mixture
     outliers: np.ndarray | None  # (n,), if they were looked for
     predictive: np.ndarray | None  # rows from the model that they were tested against
+    n_gross: int  # rows that were kept, though far beyond those
 
 
 def calibrate(
@@ -52,11 +55,17 @@ def calibrate(
     distance: Distance,
     observed: np.ndarray,
     found: Found,
+    keep: bool,
     rng: np.random.Generator,
 ) -> Calibration:
-    """Learn a rough statistic near the minimum, and a final one over the posterior of that."""
+    """Learn a rough statistic near the minimum, and a final one over the posterior of that.
+
+    With ``keep``, no row is set aside.
+    """
     everywhere = fit_mixture(found.first.points, found.first.weights, rng).widened(1.5)
-    rough = _learn(simulation, distance, observed, found.last, found.last, everywhere, _ROUGH, rng)
+    rough = _learn(
+        simulation, distance, observed, found.last, found.last, everywhere, _ROUGH, keep, rng
+    )
     size = _afford(simulation, _ROUGH_SIMULATIONS * (simulation.prior.dim + 1))
     target = Target("smc", min(_ROUGH_PARTICLES, size // 4), None)
     shape = (1 + len(rough.statistic.observed),)
@@ -64,8 +73,8 @@ def calibrate(
         simulation, rough.statistic, target, rng, shape=shape, start=rough.start, limit=size
     )
     # As they are, the draws span the statistic's noise, even where a bound pins the posterior.
-    fitted = remove_tolerance(cloud, simulation.prior)
-    return _learn(simulation, distance, observed, fitted, cloud, everywhere, _FINAL, rng)
+    fitted = remove_tolerance(cloud, simulation.prior)[0]
+    return _learn(simulation, distance, observed, fitted, cloud, everywhere, _FINAL, keep, rng)
 
 
 def _central(particles: Particles) -> np.ndarray:
@@ -85,15 +94,16 @@ def _learn(
     cloud: Particles,
     everywhere: Mixture,
     settings: _Pass,
+    keep: bool,
     rng: np.random.Generator,
 ) -> Calibration:
-    outliers = predictive = None
+    outliers, predictive, n_gross = None, None, 0
     features: Statistic
     if isinstance(distance, Hellinger):
         size = _afford(simulation, n_predictive(len(observed)))
         points = fitted.points[resample(_central(fitted), size, rng)]
-        roots = masked_roots(simulation, observed, points, settings.lenient)
-        predictive = roots.axis.sample
+        roots = masked_roots(simulation, observed, points, settings.lenient, keep)
+        predictive, n_gross = roots.axis.sample, int(keep * roots.axis.is_gross(observed).sum())
         features, target, outliers = roots, roots.observed, roots.outliers
     else:
         features = bounded_features(distance, observed)
@@ -101,10 +111,14 @@ def _learn(
     prior, shape = simulation.prior, fit_mixture(cloud.points, cloud.weights, rng)
     near = shape.at_widths([(1 / len(settings.widths), width) for width in settings.widths])
     size = max(settings.design * (prior.dim + 1), _DESIGN_PER_FEATURE * len(target))
-    points, _ = prior.draw_inside(_afford(simulation, size), rng, near.draw)
-    design = simulate_design(simulation, points, features, len(target))
+    size = _afford(simulation, min(size, _DESIGN_BYTES // target.nbytes))
+    points, _ = prior.draw_inside(size, rng, near.draw)
+    design = simulate_design(simulation, points, features, len(target), dtype=target.dtype)
     # Optimal weights would undo what makes the other distances robust: their light tails.
     optimal = isinstance(distance, Hellinger | Summaries)
-    statistic = learn_statistic(design, features, target, optimal, isinstance(distance, Summaries))
+    extremes = isinstance(distance, Hellinger) and observed.ndim == 1
+    statistic = learn_statistic(
+        design, features, target, optimal, isinstance(distance, Summaries), extremes
+    )
     start = Mixture.join([(1 - _EVERYWHERE, near.defensive()), (_EVERYWHERE, everywhere)])
-    return Calibration(statistic, start, outliers, predictive)
+    return Calibration(statistic, start, outliers, predictive, n_gross)

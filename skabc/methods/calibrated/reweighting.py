@@ -21,14 +21,17 @@ _DRAWS_PER_TERM = 10
 _HALVINGS, _KEPT = 10, 0.4
 
 
-def remove_tolerance(particles: Particles, prior: Prior) -> Particles:
-    """Reweight independent draws whose ``outputs[:, 1:]`` are simulated minus observed values."""
+def remove_tolerance(particles: Particles, prior: Prior) -> tuple[Particles, float]:
+    """Reweight independent draws whose ``outputs[:, 1:]`` are simulated minus observed values.
+
+    Also returns the share of the correction that could be made.
+    """
     points = np.where(prior.continuous, particles.points, np.rint(particles.points))
     gaps, least = particles.outputs[:, 1:], _DRAWS_PER_TERM * (prior.dim + 1)
     # Gaps are in noise sds. Where they all tie, the regression would fit rounding errors.
     gaps = gaps[:, np.ptp(gaps, axis=0) > 1e-6]
     if len(points) < 2 * least or not gaps.size:
-        return particles
+        return particles, float(not gaps.size)
     # Given θ, the weights say nothing about the gap, so the regressions leave them out.
     labels = label_pieces(particles.points, least)
     means = np.empty_like(gaps)
@@ -43,5 +46,5 @@ def remove_tolerance(particles: Particles, prior: Prior) -> Particles:
     for halving in range(_HALVINGS):
         weights = normalise(np.log(particles.weights + 1e-300) + correction / 2**halving)
         if effective_size(weights) >= _KEPT * particles.ess:
-            return dataclasses.replace(particles, weights=weights, log_mass=np.nan)
-    return particles
+            return dataclasses.replace(particles, weights=weights, log_mass=np.nan), 0.5**halving
+    return particles, 0.0

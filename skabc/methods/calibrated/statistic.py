@@ -1,11 +1,12 @@
 """A few linear combinations of the features that carry their information on the parameters."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 
-from skabc.methods.local_regression import Design, Quadratic, n_terms
+from skabc.methods.local_regression import Design, Quadratic, blocks, n_terms
 from skabc.samplers.modes import label_modes, label_pieces
 from skabc.simulation import Statistic
 
@@ -24,6 +25,15 @@ _RIDGE = 0.02
 _GATE_SLOPE, _GATE_QUANTILE, _GATE = 20.0, 0.9, 1.1
 # Simulations that a piece of the design needs for each coefficient of its own regression.
 _PIECE_PER_TERM = 10
+# An extreme is at an edge of the support if it is skewed inward half as much as an exponential law,
+# and the parameters move it by this share of its noise variance.
+_SKEWED, _MOVED = 1.0, 0.3
+# The reweighting takes noise to be normal, so an edge is matched this many times more closely.
+_AT_EDGE = 4.0
+# The variance of a final design's parameters, over that of the posterior.
+_SPREAD = 1.6
+# The features' own axis is random too, which was measured to add about a fifth to their error.
+_AXIS = 1.2
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,7 @@ class LocalStatistic:
     loadings: np.ndarray  # (k, f): the regression of the features on the statistic
     observed: np.ndarray  # (k,)
     radius: float
+    error: float  # the sd, in noise sds, that the design's own randomness gives the observed value
 
     def __call__(self, datasets: np.ndarray) -> np.ndarray:
         """Columns ``(batch, 1 + k)``: the distance, then the gaps."""
@@ -53,49 +64,93 @@ class LocalStatistic:
 
 
 def learn_statistic(
-    design: Design, features: Statistic, observed: np.ndarray, optimal: bool, rescale: bool
+    design: Design,
+    features: Statistic,
+    observed: np.ndarray,
+    optimal: bool,
+    rescale: bool,
+    extremes: bool,
 ) -> LocalStatistic:
     """Find the directions in which the parameters move the mean of the features.
 
     For one mode and a linear mean they span the Jacobian J, and the statistic is the one-step
     minimum-distance estimate. Curvature and further modes add directions.
     If ``optimal``, features are weighted by their inverse covariance.
-    ``rescale`` is for features that do not share a unit.
+    ``rescale`` is for features that do not share a unit. With ``extremes``, the last two are the
+    least and the greatest value.
     """
-    centre, scales = design.features.mean(axis=0), np.ones(len(observed))
+    (n, dim), centre = design.points.shape, design.features.mean(axis=0, dtype=float)
+    scales = np.ones(len(observed))
     if rescale:
         scales = np.where(np.ptp(design.features, axis=0) > 0, design.features.std(axis=0), 1)
-    centred, target = (design.features - centre) / scales, (observed - centre) / scales
-    noise = _noise(design.points, centred)
-    signal = centred.T @ centred / len(centred) - noise
+
+    def centred() -> Iterator[np.ndarray]:
+        return ((design.features[rows] - centre) / scales for rows in blocks(n, len(centre)))
+
+    target, basis = (observed - centre) / scales, _piecewise_quadratics(design.points)
+    total, fit = np.zeros((len(centre), len(centre))), np.zeros((basis.shape[1], len(centre)))
+    for rows, x in zip(blocks(n, len(centre)), centred(), strict=True):
+        total += x.T @ x
+        fit += basis[rows].T @ x
+    noise = (total - fit.T @ fit) / (n - len(fit))
+    signal = total / n - noise
 
     floor = np.eye(len(centre)) * (np.mean(np.diag(noise) + 1e-6 * np.diag(signal)) or 1.0)
     ridge = 1e-4 if rescale else _RIDGE
-    _, vectors = linalg.eigh(signal, noise + ridge * floor if optimal else floor)
+    metric = noise + ridge * floor if optimal else floor
     n_modes = len(np.unique(label_modes(design.points)))
-    vectors = vectors[:, -(design.points.shape[1] * n_modes + _EXTRA * optimal) :]
+    first = max(len(centre) - dim * n_modes - _EXTRA * optimal, 0)
+    vectors = linalg.eigh(signal, metric, subset_by_index=[first, len(centre) - 1])[1]
+    noise = noise + 1e-6 * floor
+    edges = np.zeros((len(centre), 0))
+    if extremes:
+        ends = design.features[:, -2:] - centre[-2:] - basis @ fit[:, -2:]
+        variances = np.diag(noise)[-2:]
+        inward = (ends**3).mean(axis=0) * [1, -1] > _SKEWED * variances**1.5
+        at_edge = inward & (np.diag(signal)[-2:] > _MOVED * variances)
+        edges = (np.eye(len(centre))[:, -2:] / np.sqrt(variances))[:, at_edge]
+    # The other directions are for what the edges leave.
+    vectors -= edges @ np.linalg.solve(edges.T @ noise @ edges, edges.T @ noise @ vectors)
     ratios, rotation = linalg.eigh(
-        vectors.T @ signal @ vectors, vectors.T @ (noise + 1e-6 * floor) @ vectors
+        vectors.T @ signal @ vectors, vectors.T @ noise @ vectors + 1e-9 * np.eye(vectors.shape[1])
     )
     # One a parameter counts in full, however little a bound let the design move it.
-    ratios[-design.points.shape[1] :] = 1
+    ratios[max(len(ratios) - dim + edges.shape[1], 0) :] = 1
     keep = ratios >= _LEAST_SIGNAL
-    directions = vectors @ rotation[:, keep] * np.minimum(ratios[keep], 1) ** _LOOSENESS
+    smooth = vectors @ rotation[:, keep] * np.minimum(ratios[keep], 1) ** _LOOSENESS
+    directions = np.hstack([smooth, _AT_EDGE * edges])
 
-    loadings = np.linalg.lstsq(centred @ directions, centred)[0]
-    usual, own = (np.linalg.norm(x - x @ directions @ loadings, axis=-1) for x in (centred, target))
+    loadings = np.linalg.lstsq(directions.T @ total @ directions, directions.T @ total)[0]
+    usual = np.hstack([np.linalg.norm(x - x @ directions @ loadings, axis=1) for x in centred()])
+    rest = target - target @ directions @ loadings
     # Where the statistic is all the features, rounding alone is left.
-    least = 1e-3 * np.linalg.norm(centred, axis=1).mean() or 1.0
-    radius = float(max(np.quantile(usual, _GATE_QUANTILE), _GATE * own, least))
+    least = 1e-3 * np.sqrt(np.trace(total) / n) or 1.0
+    radius = max(np.quantile(usual, _GATE_QUANTILE), _GATE * np.linalg.norm(rest), least)
+    # The directions err as regression slopes do, and the data's other features multiply that.
+    weighted = np.linalg.solve(metric, rest)
+    # Without optimal weights, in proportion to the noise along the directions themselves.
+    weighted *= 1 if optimal else np.diag(directions.T @ metric @ directions).mean()
+    error = _AXIS * np.sqrt(max(weighted @ noise @ weighted, 0) * (optimal + 1 / _SPREAD) / n)
     return LocalStatistic(
-        features, centre, scales, directions, loadings, target @ directions, radius
+        features,
+        centre,
+        scales,
+        directions,
+        loadings,
+        target @ directions,
+        float(radius),
+        float(error),
     )
 
 
-def _noise(points: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """The covariance of the features about a piecewise quadratic in the points."""
-    size = n_terms(points.shape[1])
-    labels = label_pieces(points, _PIECE_PER_TERM * size)
-    pieces = [labels == label for label in np.unique(labels)]
-    residuals = np.concatenate([Quadratic(points[p], features[p]).residuals for p in pieces])
-    return residuals.T @ residuals / (len(points) - len(pieces) * size)
+def _piecewise_quadratics(points: np.ndarray) -> np.ndarray:
+    """An orthonormal basis ``(n, b)`` for functions that are quadratic on each of a few pieces."""
+    labels = label_pieces(points, _PIECE_PER_TERM * n_terms(points.shape[1]))
+    columns = []
+    for label in np.unique(labels):
+        piece = labels == label
+        fit = Quadratic(points[piece], points[piece, :0])
+        own = linalg.orth(fit.terms((points[piece] - fit.centre) @ fit.whiten), 1e-5)
+        columns.append(np.zeros((len(points), own.shape[1])))
+        columns[-1][piece] = own
+    return np.hstack(columns)

@@ -34,6 +34,8 @@ _MAX_DIRECTIONS = 60
 _KEPT_ROWS, _GROUP_NUMBERS = 120_000, 1_000_000
 # For one column: gaps between quantiles, the normal score that they reach, and cells added to each.
 _N_SPACINGS, _SPACED, _LEAST_GAP = 14, 2.0, 8
+# The sd of a root density, to which the other features are scaled, and data sets that show theirs.
+_NOISE, _N_SCALING = 0.25, 50
 
 
 class NormalScores:
@@ -99,6 +101,11 @@ class NormalScores:
         """Bins ``(directions, m)`` of one sample."""
         return _look_up(self.tables, self.cells(sample[None]))[:, 0]
 
+    def is_gross(self, sample: np.ndarray) -> np.ndarray:
+        """Which rows lie twice as far from the model's median as any of its own."""
+        own, given = (np.abs(self.standardise(rows[None])[:, 0]) for rows in (self.sample, sample))
+        return (given > 2 * own.max(axis=1, keepdims=True)).any(axis=0)
+
     def near_far_values(self, observed: np.ndarray) -> np.ndarray:
         """Of the cells in the end bins, those close to an observation; and all other cells.
 
@@ -123,7 +130,7 @@ def _look_up(tables: np.ndarray, cells: Iterable[np.ndarray]) -> np.ndarray:
 
 
 class MaskedRoots:
-    """Root kernel densities, and for one column spacings, of the rows in no masked bin.
+    """Root kernel densities, and for one column spacings and extremes, of rows in no masked bin.
 
     Parameters
     ----------
@@ -152,7 +159,7 @@ class MaskedRoots:
         self.kernel = kernel.astype(np.float32)
         self.outliers = self._masked(observed)
         self.n_kept = len(observed) - int(self.outliers.sum())
-        self.share, self.same_rows = 1.0, False
+        self.share, self.same_rows, self.ends = 1.0, False, np.array([[0, 0], [1, 1]], np.float32)
         self.observed = self(observed[None])[0]
 
     def _masked(self, sample: np.ndarray) -> np.ndarray:
@@ -167,6 +174,14 @@ class MaskedRoots:
         self.same_rows = same_rows
         masked = self._masked(predictive)
         self.share = min(self.n_kept / len(self.outliers) / max(1 - masked.mean(), 1e-9), 1.0)
+
+    def scale_extremes(self, observed: np.ndarray, datasets: list[np.ndarray]) -> None:
+        """Give the two extremes the noise of a root density, whether at an edge or in a tail."""
+        if len(self.tables) == 1:
+            ends = np.array([self(data[None])[0, -2:] for data in datasets[:_N_SCALING]])
+            spreads = [robust_scale(column) or _CELLS for column in ends.T]
+            self.ends = np.array([np.median(ends, axis=0), np.divide(spreads, _NOISE)], np.float32)
+            self.observed = self(observed[None])[0]
 
     def __call__(self, datasets: np.ndarray) -> np.ndarray:
         """Features ``(batch, f)``."""
@@ -196,7 +211,8 @@ class MaskedRoots:
         return np.hstack([roots, self._spacings(cells, sizes)])
 
     def _spacings(self, cells: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Logarithms of the gaps between quantiles of the ``sizes`` lowest cells of each row.
+        """Logarithms of the gaps between quantiles of the ``sizes`` lowest cells of each row; then
+        the least and the greatest of those cells, which alone locate an edge of the support.
 
         A sharp peak or edge moves across the nodes as the location changes, so root densities
         show its shape only nonlinearly. These show it wherever it lies.
@@ -205,6 +221,7 @@ class MaskedRoots:
         levels = ndtr(np.linspace(-_SPACED, _SPACED, min(_N_SPACINGS, self.n_kept // 4 + 1) + 1))
         ranks = (levels * sizes).astype(np.intp)
         gaps = np.diff(np.take_along_axis(cells, ranks, axis=1)).astype(np.float32)
-        # Scaled to the noise of a root density, which is about a quarter.
-        scales = 0.25 * np.sqrt(np.diff(levels) * self.n_kept, dtype=np.float32)
-        return np.log(gaps + _LEAST_GAP) * scales
+        scales = _NOISE * np.sqrt(np.diff(levels) * self.n_kept, dtype=np.float32)
+        ends = np.take_along_axis(cells, (sizes * [0, 1] - [0, 1]).astype(np.intp), axis=1)
+        ends = (ends.astype(np.float32) - self.ends[0]) / self.ends[1]
+        return np.hstack([np.log(gaps + _LEAST_GAP) * scales, ends])

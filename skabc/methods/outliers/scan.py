@@ -28,9 +28,15 @@ _BULK, _BULK_PENALTY = 60, 4.0
 _MOST = 0.4
 # Among fewer rows none can be called an outlier.
 FEWEST_ROWS = 10
+# A design effect that uncertain parameters alone do not reach, and the fewest independent rows
+# that clustered ones must be worth.
+_CLUSTERED, _FEWEST_CLUSTERS = 5.0, 20
+# A larger share of outliers is more likely a model that does not fit.
+MANY_OUTLIERS = 0.25
 
 _STARTS = np.concatenate([np.arange(1 - w, N_BINS, max(w // 4, 1)) for w in _WIDTHS])
 _ENDS = np.concatenate([np.arange(1, N_BINS + w, max(w // 4, 1)) for w in _WIDTHS])
+_KINDS = np.unique_inverse(_ENDS - _STARTS)[1]
 _PENALTIES = np.log(_FULL_WIDTH / (_ENDS - _STARTS)).clip(0).astype(np.float32)
 _PENALTIES += _BULK_PENALTY * (np.abs(_STARTS + _ENDS - N_BINS) < 2 * _BULK)
 _STARTS, _ENDS = _STARTS.clip(0), _ENDS.clip(0, N_BINS)
@@ -55,22 +61,30 @@ def scan(
         windows = _window_counts(counts[:, j])
         # Counts in wide windows vary more than Poisson's, with the parameters and with dependence.
         variances = ((windows - sizes[:, 0] * chance) ** 2).mean(axis=0)
-        dispersion[j] = np.maximum(variances / (sizes.mean() * chance), 1)
+        ratios = variances / (sizes.mean() * chance)
+        # Where rows come in clusters they would in an empty window too, as in the sparse ones.
+        sparse = sizes.mean() * chance < 1
+        usual = np.bincount(_KINDS, variances * sparse) / (
+            np.bincount(_KINDS, sizes.mean() * chance * sparse) + 1e-9
+        )
+        dispersion[j] = np.maximum(ratios, usual[_KINDS]).clip(1)
         surprise = _surprise(windows, sizes[:, 0], chance, dispersion[j])
         highest = np.maximum(highest, surprise.max(axis=1))
-    weak, strong = np.quantile(highest, [1 - _SUSPICION, 1 - _FALSE_ALARMS], method="higher").clip(
-        0
-    )
+    levels = [1 - _SUSPICION, 1 - _FALSE_ALARMS]
+    weak, strong = np.quantile(highest, levels, method="higher").clip(0)
 
     expected = counts.sum(axis=0) * observed.shape[1] / sizes.sum()
     mask = np.zeros((len(observed), N_BINS), bool)
     # Whatever lies in an end bin is an outlier, even if it is alone.
     beyond = (observed == 0) | (observed == N_BINS - 1)
     n, kept = observed.shape[1], np.ones(observed.shape[1], bool)
+    # Among a few clusters, as among a few rows, an odd one is to be expected.
+    few = _design_effect(counts) > max(_CLUSTERED, n / _FEWEST_CLUSTERS)
+    beyond &= axis.is_gross(sample) if few else True
     if beyond.any(axis=0).mean() <= _MOST:
         mask[np.nonzero(beyond)[0], observed[beyond]] = True
         kept = ~beyond.any(axis=0)
-    for _ in range(n):
+    for _ in range(0 if few else n):
         windows = _window_counts(count_rows(observed[:, kept], N_BINS))
         surprise = _surprise(windows, n, chances, dispersion)
         line, window = np.unravel_index(surprise.argmax(), surprise.shape)
@@ -81,6 +95,13 @@ def scan(
         mask[line, start:end] = True
         lenient = lenient and surprise[line, window] > strong
     return mask
+
+
+def _design_effect(counts: np.ndarray) -> float:
+    """How many times more the share below the median varies than among independent rows."""
+    sizes = counts[:, :1].sum(axis=2)
+    shares = counts[..., : N_BINS // 2].sum(axis=2) / sizes
+    return float(4 * shares.var(axis=0).max() / np.mean(1 / sizes))
 
 
 def _counts(axis: NormalScores, datasets: list[np.ndarray]) -> list[np.ndarray]:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial.legendre import legvander
 from scipy import special, stats
 
@@ -18,6 +19,7 @@ DESCRIPTIONS = {
     "tails": "outer quantiles, mean and spread",
     "autocorrelation": "dependence between rows",
     "volatility": "dependence between their magnitudes",
+    "innovations": "shape of what the past does not predict",
     "trend": "drift of level or spread along the rows",
     "columns": "dependence between columns",
     "covariates": "level or spread against X",
@@ -36,6 +38,8 @@ _MAX_PAIRS = _MAX_COVARIATES = 20
 _CLIPPED = 0.01
 # A row's scale is at least this share of the average, or a near-certain outcome would dominate.
 _LEAST_SCALE = 0.1
+# Lags from which a row is predicted, and the autocorrelation that hides the shocks' own shape.
+_ORDER, _PERSISTENT = 3, 0.3
 
 
 class Residuals:
@@ -55,7 +59,7 @@ class _Scores:
     """The normal scores of one column. Beyond the model's range they grow as a logarithm."""
 
     def __init__(self, values: np.ndarray) -> None:
-        values = np.sort(values[np.isfinite(values)])
+        values = np.sort(values[np.isfinite(values)]) if np.isfinite(values).any() else np.zeros(1)
         self.knots = np.unique(values[(special.ndtr(_KNOTS) * len(values)).astype(int)])
         below, up_to = (np.searchsorted(values, self.knots, side) for side in ("left", "right"))
         self.scores = special.ndtri((below + up_to) / (2 * len(values)))
@@ -84,14 +88,10 @@ class Aspects:
     def __post_init__(self) -> None:
         lengths, n = set(map(len, self.pilot)), len(self.observed)
         self.ragged = len(lengths) > 1
-        if lengths != {n} and not self.ragged:
-            raise ValueError(
-                f"The simulator returns {lengths.pop()} rows and the data have {n}, so their "
-                "sampling errors differ. Make it return as many rows as its size argument asks."
-            )
         # Gaps that the model does not simulate are copied from the data.
-        complete = not self.ragged and all(np.isfinite(d).all() for d in self.pilot)
-        self.gaps = np.where(np.isnan(self.observed), np.nan, 0) if complete else 0.0
+        complete = lengths == {n} and all(np.isfinite(d).all() for d in self.pilot)
+        missing = np.isnan(self.observed)
+        self.gaps = np.where(missing, np.nan, 0) if complete and missing.any() else 0.0
         self.residuals = self.design = None
         if self.covariates is not None and not self.ragged:
             self.residuals = Residuals(np.array(self.pilot))
@@ -100,6 +100,10 @@ class Aspects:
             self.design = _polynomials(np.hstack(columns), 2)
         rows = np.concatenate([self.prepare(dataset) for dataset in self.pilot])
         self.scores = [_Scores(column) for column in rows.reshape(len(rows), -1).T]
+        self.persistent = False
+        if self.lags:
+            typical = [_lag_one(self.prepare(data)) for data in self.pilot if len(data) > 1]
+            self.persistent = bool(np.abs(np.median(typical, axis=0)).max() > _PERSISTENT)
         self.pilot = []  # This object is sent to workers.
         parts = self._parts(self.observed[None])
         self.groups = np.repeat(list(parts), [part.size for part in parts.values()])
@@ -115,10 +119,9 @@ class Aspects:
         batch, m = datasets.shape[:2]
         columns = self.prepare(datasets).reshape(batch, m, -1).transpose(2, 0, 1)
         z = np.stack([f(column) for f, column in zip(self.scores, columns, strict=True)], axis=1)
-        outer = np.sort(z, axis=2)[..., np.rint(_OUTER * (m - 1)).astype(int)]
         parts = {
-            "shape": legvander(special.erf(z / np.sqrt(2)), _DEGREE)[..., 1:].mean(axis=2),
-            "tails": np.dstack([outer, z.mean(axis=2), z.std(axis=2)]),
+            "shape": _shape(z),
+            "tails": np.dstack([_outer(z), z.mean(axis=2), z.std(axis=2)]),
         }
         level = standardise(z)
         size = standardise(np.abs(level))
@@ -126,6 +129,9 @@ class Aspects:
         if self.lags:
             parts["autocorrelation"] = autocorrelations(level, self.lags)
             parts["volatility"] = autocorrelations(size, self.lags)
+            if self.persistent:
+                shocks = _innovations(np.nan_to_num(columns).swapaxes(0, 1))
+                parts["innovations"] = np.dstack([_shape(shocks), np.arcsinh(_outer(shocks))])
             parts["trend"] = both @ legvander(np.linspace(-1, 1, m), 2)[:, 1:] / m
         if len(self.scores) > 1:
             first, second = np.triu_indices(len(self.scores), 1)
@@ -144,6 +150,28 @@ class Aspects:
         if self.own is not None:
             parts["statistics"] = self.own(datasets)
         return parts
+
+
+def _shape(z: np.ndarray) -> np.ndarray:
+    return legvander(special.erf(z / np.sqrt(2)), _DEGREE)[..., 1:].mean(axis=-2)
+
+
+def _outer(z: np.ndarray) -> np.ndarray:
+    return np.sort(z)[..., np.rint(_OUTER * (z.shape[-1] - 1)).astype(int)]
+
+
+def _lag_one(data: np.ndarray) -> np.ndarray:
+    return autocorrelations(standardise(stats.rankdata(np.nan_to_num(data.T), axis=-1)), 1)
+
+
+def _innovations(series: np.ndarray) -> np.ndarray:
+    """The standardised residuals of each series ``(..., m)`` from its own autoregression."""
+    centred = series - series.mean(axis=-1, keepdims=True)
+    scaled = centred / np.maximum(np.abs(centred).max(axis=-1, keepdims=True), 1e-300)
+    windows = sliding_window_view(scaled, min(_ORDER + 1, series.shape[-1]), axis=-1)
+    past, now = windows[..., :-1], windows[..., -1]
+    slopes = np.matvec(np.linalg.pinv(past.mT @ past, hermitian=True), np.vecmat(now, past))
+    return standardise(now - np.matvec(past, slopes))
 
 
 def _polynomials(columns: np.ndarray, degree: int) -> np.ndarray:

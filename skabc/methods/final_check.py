@@ -1,0 +1,267 @@
+"""The check with which every fit ends: its answer against fresh simulations.
+
+Draw θ from the answer, simulate a data set for each, and regress θ on statistics of those. If the
+answer is the posterior, a second data set tells as much as the first did, and so explains half the
+variance of θ at most; if it is k times too wide, k² / (1 + k²). At the observed statistics the
+regression should give back the answer's own mean. Poor statistics hide a fault, but invent none.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+from sklearn.linear_model import RidgeCV
+
+from skabc.methods.aspects import Aspects
+from skabc.methods.outliers.scan import FEWEST_ROWS, MANY_OUTLIERS
+from skabc.problem import Prior
+from skabc.problem.matching import LONGER
+from skabc.problem.prior import Draw
+from skabc.simulation import Simulation, Statistic
+from skabc.utils.weights import covariance_root, moments, resample
+
+# The check's share of the budget; the fewest simulations worth it, and enough to measure 4%.
+_SHARE, _FEWEST, _MOST = 0.03, 60, 1000
+# The most that it adds to a fit that ended far within its budget.
+_OF_SPENT = 0.1
+# Whole data sets, which show the model's range: a share of those, and the numbers held at once.
+_WHOLE_SHARE, _WHOLE_NUMBERS = 0.15, 2_000_000
+# More columns would drown the regression in statistics.
+_MOST_COLUMNS = 10
+# What is too wide, as a multiple of the sd that the statistics give; and too far off, in sds. Two
+# sound methods that use the data differently may differ by half of that.
+_TOO_WIDE, _TOO_FAR = 1.45, 1.0
+# Failures shape the posterior if they move a mean by this many sds, or are this common in it.
+_SHAPED, _MOST_FAILING = 0.1, 0.5
+# Standard errors that a shift must stand out by: a fit has many parameters, and few faults.
+_MARGIN = 3.5
+# The quantiles at which distribution functions are compared, and the ridge penalties tried.
+_LEVELS, _PENALTIES = np.linspace(0, 1, 21), np.logspace(-6, 1, 8)
+
+
+class Answer(NamedTuple):
+    """What a fit claims, and what it compared to get there."""
+
+    draw: Draw  # points from the posterior, or from the normal law of an estimate
+    uses_prior: bool
+    summary: Statistic | None  # if the data were compared by the user's summaries
+    is_whole_sample: bool  # if they were compared as samples
+    by_distance: bool  # whether simulations were taken to be as noisy as the data
+    is_sharp: bool  # whether it aims at all the information, with no width added on request
+    outliers: np.ndarray | None  # ending with the rows that were compared
+
+
+class Findings(NamedTuple):
+    """A warning, if any; and the sds by which the rows left out would move each estimate."""
+
+    message: str | None = None
+    pull: pd.Series | None = None
+
+
+def answer_draws(results: Mapping[str, Any], prior: Prior) -> Draw:
+    """From a fit's attributes, points from its posterior or the normal law of its estimate."""
+    points, weights = results["particles_"].points, results["particles_"].weights
+    if "posterior_" in results:
+        return lambda size, rng: points[resample(weights, size, rng)]
+    # The covariance is of values. Those without a standard error stay where they are.
+    steps = 1e-6 * np.where(points[0] == 0, 1, np.abs(points[0]))
+    slopes = (prior.values(points + np.diag(steps)) - prior.values(points)) / steps[:, None]
+    covariance = results["cov_params_"].fillna(0).to_numpy()
+    sd = np.sqrt(np.diag(covariance))
+    sd = np.where(sd > 0, sd, 1)
+    values, vectors = np.linalg.eigh(covariance / np.outer(sd, sd))
+    root = (vectors * np.sqrt(values.clip(0))).T * sd @ np.linalg.pinv(slopes) * prior.continuous
+    return lambda size, rng: points + rng.standard_normal((size, len(root))) @ root
+
+
+def n_checked(budget: int) -> int:
+    """The simulations of a budget that are kept for the check."""
+    size = min(int(_SHARE * budget), _MOST)
+    return size if size >= _FEWEST else 0
+
+
+def check_answer(simulation: Simulation, answer: Answer, rng: np.random.Generator) -> Findings:
+    """Simulate from the answer, and return what the user must be told."""
+    observed, affordable = simulation.problem.compared, int(_OF_SPENT * simulation.n_spent)
+    size = min(n_checked(simulation.budget), simulation.remaining, max(affordable, _FEWEST))
+    if size < _FEWEST:
+        return Findings()
+
+    def draw(size: int) -> np.ndarray:
+        return simulation.prior.draw_inside(size, rng, answer.draw)[0]
+
+    if simulation.n_failed:
+        size //= 2
+        if message := _shaped_by_failures(simulation, draw(_MOST), size, rng):
+            return Findings(message)
+    n_whole = max(min(int(_WHOLE_SHARE * size), _WHOLE_NUMBERS // observed.size), 2)
+    datasets, n = simulation.datasets(draw(n_whole)), len(observed)
+    if not (lengths := list(map(len, datasets))):
+        return Findings()
+    if not min(lengths) / LONGER <= n <= max(lengths) * LONGER:
+        return Findings(_other_length(int(np.median(lengths)), n) if answer.by_distance else None)
+    statistic, samples = answer.summary, [observed]
+    if answer.is_whole_sample:
+        if n < FEWEST_ROWS:  # A second sample of so few rows can tell far more than the first.
+            return Findings()
+        if message := _unlike(observed, datasets):
+            return Findings(message)
+        statistic = _FirstColumns(observed, datasets)
+        samples = [observed[_ordinary(observed, datasets, answer.outliers)], observed]
+    if statistic is None or not answer.is_sharp:
+        return Findings()
+    points, targets = draw(size - n_whole), np.vstack([statistic(x[None]) for x in samples])
+    values = simulation.run(points, statistic, targets.shape[1:])
+    if (kept := ~np.isnan(values[:, 0])).sum() < _FEWEST / 2:
+        return Findings()
+    return _compare(simulation.prior, answer, points[kept], values[kept], targets)
+
+
+def _ordinary(observed: np.ndarray, datasets: list[np.ndarray], outliers: Any) -> np.ndarray:
+    """The rows that a robust fit goes by: not set aside, and within the simulated range."""
+    rows, n = np.concatenate(datasets), len(observed)
+    beyond = (observed < np.fmin.reduce(rows)) | (observed > np.fmax.reduce(rows))
+    odd = beyond.reshape(n, -1).any(axis=1) | (False if outliers is None else outliers[-n:])
+    return ~odd | (odd.all() or np.isnan(observed).any())
+
+
+def _unlike(observed: np.ndarray, datasets: list[np.ndarray]) -> str | None:
+    """A warning if the data's distribution is further off than outliers could put it."""
+    samples = [x.reshape(len(x), -1)[:, :_MOST_COLUMNS].T for x in (observed, *datasets)]
+    gaps = np.zeros(len(samples))
+    for columns in zip(*samples, strict=True):
+        knots = np.quantile(np.nan_to_num(columns[0]), _LEVELS)
+        # Both sides of each knot, which may be an atom. NaN sorts last.
+        knots = np.append(knots, np.nextafter(knots, np.inf))
+        levels = np.array([np.sort(x).searchsorted(knots) / len(x) for x in columns])
+        gaps = np.maximum(gaps, np.abs(levels - levels[1:].mean(axis=0)).max(axis=1))
+    if gaps[0] <= max(MANY_OUTLIERS, gaps[1:].max() * (1 + _MARGIN / len(datasets))):
+        return None
+    return (
+        f"The data are unlike all that the fitted model simulates: their distribution functions "
+        f"differ by {gaps[0]:.0%}, too much for outliers. Check the model, the units, and that the "
+        "prior and its bounds cover the data."
+    )
+
+
+class _FirstColumns:
+    """Statistics that describe any sample, of its first few columns."""
+
+    def __init__(self, observed: np.ndarray, datasets: list[np.ndarray]) -> None:
+        self.columns = slice(_MOST_COLUMNS if observed.ndim > 1 else None)
+        some = [data[..., self.columns] for data in datasets]
+        self.aspects = Aspects(observed[..., self.columns], some, None, 0, None)
+
+    def __call__(self, datasets: np.ndarray) -> np.ndarray:
+        return self.aspects(datasets[..., self.columns])
+
+
+def _other_length(m: int, n: int) -> str:
+    return (
+        f"The simulator returns about {m:,} rows and the data have {n:,}, so the uncertainty is "
+        f"that of a sample of another length: too {'small' if m > n else 'large'}. Make it return "
+        "as many rows as its size argument asks."
+    )
+
+
+def _shaped_by_failures(
+    simulation: Simulation, draws: np.ndarray, size: int, rng: np.random.Generator
+) -> str | None:
+    """Test for failures in a normal law about the draws, which reaches past any edge of theirs."""
+    centre, covariance = moments(draws, np.full(len(draws), 1 / len(draws)))
+    root, prior = covariance_root(covariance) * (np.diag(covariance) > 0)[:, None], simulation.prior
+    points = prior.draw_inside(
+        size, rng, lambda n, rng: centre + rng.standard_normal((n, len(centre))) @ root.T
+    )[0]
+    failed = np.isnan(simulation.run(points, _nothing))
+    if not failed.any():
+        return None
+    where = ""
+    if failed.mean() <= _MOST_FAILING:
+        scores = _normal_scores(prior.values(points))
+        shifts = np.abs(np.hstack([scores, (scores**2 - 1) / np.sqrt(2)])[~failed].mean(axis=0))
+        shifts *= np.tile(scores.any(axis=0), 2)
+        if shifts.max() < max(_SHAPED, _MARGIN * np.sqrt(failed.mean() / (~failed).sum())):
+            return None
+        where = f", for some values of {prior.names[shifts.argmax() % len(prior.names)]} above all"
+    return (
+        f"{failed.mean():.0%} of the simulations in and beside the posterior fail{where}. Each "
+        "counts against its parameters, so failures shape the result; see failed_. If those values "
+        "are impossible, rule them out in the prior. If NaN marks a missing value, keep the data's "
+        "own missing values, or drop such rows in the simulator too."
+    )
+
+
+def _nothing(datasets: np.ndarray) -> np.ndarray:
+    return np.zeros(len(datasets))
+
+
+def _normal_scores(values: np.ndarray) -> np.ndarray:
+    """Columns with variance 1 and no heavy tails; 0 for one that is constant."""
+    scores = special.ndtri(stats.rankdata(values, axis=0) / (len(values) + 1))
+    return (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-6)
+
+
+def _compare(
+    prior: Prior, answer: Answer, points: np.ndarray, values: np.ndarray, targets: np.ndarray
+) -> Findings:
+    """Regress the parameters on statistics ``(n, f)``, and judge the answer's width and place.
+
+    The ``targets`` are the statistics of the ordinary rows and, last, those of all the rows.
+    """
+    scores = _normal_scores(prior.values(points))
+    # A second data set can tell far more than the first of which whole number is right.
+    judged = scores.any(axis=0) & ~prior.discrete
+    varying = values.std(axis=0) > 1e-9 * np.abs(values).max(axis=0)
+    if not (judged.any() and varying.any()):
+        return Findings()
+    n, scores, values = len(points), scores[:, judged], values[:, varying]
+    values, targets = ((x - values.mean(0)) / values.std(0) for x in (values, targets[:, varying]))
+    ridge = RidgeCV(n * _PENALTIES, alpha_per_target=True).fit(values, scores)
+    unexplained = np.clip(-np.atleast_1d(ridge.best_score_), 1e-12, 1)  # On held-out rows.
+    fitted, found = (ridge.predict(x).reshape(len(x), -1) for x in (values, targets))
+    shifts = pd.Series(found[0], np.compress(judged, prior.names))
+    # Against the answer as its prior, the regression makes only this part of a move.
+    pull = (found[-1] - shifts) / np.maximum(1 - unexplained, 0.5)
+    if answer.uses_prior:  # The data pull against it, and counted twice they would pull further.
+        heights = prior.log_density(points)
+        slopes = np.linalg.lstsq(scores, heights - heights.mean())[0]
+        shifts += (scores - fitted).T @ (scores - fitted) / n @ slopes
+    axes, sizes, _ = np.linalg.svd(values.T, full_matrices=False)
+    gains = sizes / (sizes**2 + np.atleast_1d(ridge.alpha_)[:, None])
+    errors = np.sqrt(unexplained * (((targets[0] @ axes * gains) ** 2).sum(axis=1) + 1 / n))
+    widths = pd.Series(np.sqrt(1 / unexplained - 1), shifts.index)
+    message = None
+    if len(far := shifts[shifts.abs() > _TOO_FAR + _MARGIN * errors]):
+        message = (
+            f"Fresh simulations place the data at least this many sds from the estimate: "
+            f"{_listed(far, '+.1f')}. The model may not fit, the prior and its bounds may not "
+            "cover the data, or the fit missed something. Run check_fit, and compare with "
+            "NeuralLikelihood."
+        )
+    # The relative error of a width is about √(2 / n).
+    elif len(wide := widths[widths > _TOO_WIDE * np.exp(np.sqrt(2 / n))]):
+        message = (
+            f"Fresh simulations show that the intervals are at least this many times wider than "
+            f"the data allow: {_listed(wide, '.1f')}. "
+        ) + (
+            "Raise n_simulations, use fewer summaries, or use NeuralLikelihood."
+            if answer.summary
+            else "The budget is too small, or the comparison blurs something, such as a tail, an "
+            "edge or an atom. Raise n_simulations, or use NeuralLikelihood or CalibratedABC."
+        )
+    return Findings(message, pull)
+
+
+def _listed(values: pd.Series, spec: str) -> str:
+    largest = values.sort_values(key=abs, ascending=False).head()
+    return ", ".join(f"{name} {value:{spec}}" for name, value in largest.items())
+
+
+def pull_notes(pull: pd.Series | None) -> list[str]:
+    """A line for a fit's table, on what its outliers would do."""
+    if pull is None:
+        return []
+    return [f"Kept, they would move the estimates by at least, in sds: {_listed(pull, '+.1f')}."]
