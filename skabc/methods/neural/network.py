@@ -20,7 +20,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import logsumexp
 
 from skabc.methods.neural.outcomes import Form
 
@@ -96,19 +95,29 @@ def _law(weights: Weights, fixed: Weights, inputs: Any, context: Any) -> Law:
     outputs = last[:, 1 : 1 + _WIDTH] @ hidden + last[:, 1 + _WIDTH :] @ indices + last[:, :1]
     edges = np.cumsum([1, 1, 1, _INDICES, _COMPONENTS, _COMPONENTS, _COMPONENTS])
     shift, stretch, tail, gates, shares, means, sds, atoms = jnp.split(outputs, edges)
-    shift = shift[0] + indices[0] + (gates * indices[:_INDICES]).sum(axis=0)
+    shift = shift[0] + indices[0] + _total(gates * indices[:_INDICES])
     stretch = jnp.clip(stretch[0] + indices[1], -_MAX_LOG_SCALE, _MAX_LOG_SCALE)
     kinds = jnp.concatenate([jnp.zeros((1, n)), atoms + fixed["log_odds"][:, None]])
     return Law(
         linear + fixed["scale"] * shift,
         jnp.log(fixed["scale"]) + stretch,
         0.02 + jax.nn.softplus(2 * tail[0] - 2),
-        jax.nn.log_softmax(shares, axis=0),
+        shares - _log_total(shares),
         # Components that start apart can come to differ.
         means + np.linspace(-0.7, 0.7, _COMPONENTS, dtype=np.float32)[:, None],
         _NARROWEST + 0.85 * jnp.exp(jnp.minimum(sds, 5.0)),
-        jax.nn.log_softmax(kinds, axis=0),
+        kinds - _log_total(kinds),
     )
+
+
+def _total(terms: Any) -> Any:
+    """The sum over a short first axis, written out so that it fuses with what is around it."""
+    return functools.reduce(jnp.add, jnp.unstack(terms))
+
+
+def _log_total(terms: Any) -> Any:
+    top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, jnp.unstack(terms)))
+    return top + jnp.log(_total(jnp.exp(terms - top)))
 
 
 def _activate(x: Any) -> Any:
@@ -162,7 +171,7 @@ def log_density(
         stray = jnp.minimum(stray + jnp.log(jnp.maximum(high - low, 1e-12)), np.log(_STRAY))
     else:
         terms = _log_normal(distances) - jnp.log(law.sds) + (log_slope - law.log_scale)
-    spread = logsumexp(law.log_shares + terms, axis=0) - jnp.log(_inside(law, fixed, form)[1])
+    spread = _log_total(law.log_shares + terms) - jnp.log(_inside(law, fixed, form)[1])
     spread = jnp.logaddexp(spread, stray)
     if not form.n_atoms:
         return spread
