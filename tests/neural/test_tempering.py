@@ -37,7 +37,7 @@ def test_a_polynomial_stands_in_only_where_it_fits(wiggle, emulates):
         counts.append(len(u))
         return -1e4 * ((np.log(u) - 1.61) ** 2).sum(axis=1) + wiggle * np.sin(900 * u[:, 0])
 
-    values = emulated(function)(u)
+    values = emulated(function, 0.03)(u)
     assert (sum(counts) < 100) == emulates
     np.testing.assert_allclose(values, function(u), atol=0.01)
 

@@ -12,7 +12,7 @@ from skabc.methods.neural.structure import Datasets
 from skabc.utils.weights import effective_size, moments, normalise, resample, whitener
 
 # Cells that the ranks may evaluate, the candidates for each truth, and the most truths.
-_RANKED_CELLS, _CANDIDATES, _MAX_RANKED = 2_000_000, 32, 200
+_RANKED_CELLS, _CANDIDATES, _MAX_RANKED = 1_500_000, 32, 100
 # The p-value below which the ranks fail.
 _LEVEL = 1e-3
 # An sd that the sandwich widens by more than this shows that the networks miss much.

@@ -8,10 +8,10 @@ import numpy as np
 from skabc.methods.neural.encoding import Cells
 from skabc.methods.neural.outcomes import Form, Outcome
 
-# Cells in a compiled call, and of them the most that share their parameters.
-_CALL, _SHARED = 2048, 256
+# Cells in a compiled call; or, on a grid, the cells and the points.
+_CALL, _SHARED, _POINTS = 1024, 128, 32
 # Cells behind the linear fit, and behind a held-out score.
-_N_FITTED, _N_HELD_OUT = 10_000, 8192
+_N_FITTED, _N_HELD_OUT = 10_000, 4096
 # A context's features stay within this many sds of the simulations'.
 _REACH = 12.0
 # Passes over the cells beyond which a network may overfit, and at which it has long done so.
@@ -129,7 +129,7 @@ class Density:
 
         context, n = self._context(cells), len(cells.rows)
         width = _SHARED if n > 32 else 32 if n > 1 else 1
-        step, totals = min(4 * _CALL // width, _SHARED), np.zeros(len(inputs))
+        step, totals = _POINTS if width > 1 else _CALL, np.zeros(len(inputs))
         points = [
             _block(inputs.T.astype(np.float32), i, step).T for i in range(0, len(inputs), step)
         ]

@@ -38,7 +38,9 @@ _MAX_SHRINKAGE, _SETTLED = 3.0, 1.6
 # Rows of the data from which a wide region is found.
 _SUBSAMPLE = 512
 # Cells from which a log likelihood is worth emulating.
-_COSTLY = 500
+_COSTLY = 200
+# The error that an emulator may make in a log weight: on the way, and in the posterior itself.
+_ROUGH, _FINE = 0.25, 0.05
 # Simulations that must have succeeded before anything is learned from them.
 _FEWEST = 20
 
@@ -157,12 +159,14 @@ class Run:
         self.settled |= _alike(before, self.near)
 
     def log_likelihood(
-        self, correction: Correction | None = None, n_rows: int | None = None
+        self, correction: Correction | None = None, power: float | None = None
     ) -> LogLikelihood:
-        """Of the data without their outliers, or an estimate of it from ``n_rows`` of them."""
+        """Of the data without their outliers; or an estimate that is good enough at a ``power``."""
         learned, factors = self.learned, observed_cells(self.learned, self.outliers)
         n, whole = len(self.problem.compared), factors
-        share = 1.0 if n_rows is None or self.structure.vector else min(n_rows / n, 1.0)
+        share = 1.0
+        if power is not None and not self.structure.vector:
+            share = min(max(_SUBSAMPLE / n, 8 * power), 1.0)
         if share < 1:
             chosen = self.rng.permutation(n) < round(share * n)
             whole = [cells.take(cells.rows < 0) for cells in factors]
@@ -172,8 +176,8 @@ class Run:
             values = learned.at(u, factors) / share
             return (values + learned.at(u, whole) if share < 1 else values).mean(axis=1)
 
-        costly = share == 1 and sum(len(cells.rows) for cells in factors) >= _COSTLY
-        evaluate = emulated(networks) if costly else networks
+        costly = sum(len(cells.rows) for cells in factors) >= _COSTLY
+        evaluate = emulated(networks, _ROUGH / power if power else _FINE) if costly else networks
 
         def corrected(u: np.ndarray) -> np.ndarray:
             moved, bias = (correction or Correction())(u)
@@ -189,8 +193,7 @@ class Run:
         **options: float,
     ) -> Draws:
         """Draws from the posterior at a power, which go into the history."""
-        n_rows = max(_SUBSAMPLE, int(8 * power * len(self.problem.compared)))
-        log_likelihood = self.log_likelihood(correction, n_rows)
+        log_likelihood = self.log_likelihood(correction, power)
         draws = temper(self.space, log_likelihood, power, start, self.rng, **options)
         self.record(draws, power)
         return draws

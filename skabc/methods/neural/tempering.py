@@ -21,8 +21,6 @@ from skabc.utils.weights import effective_size, moments, normalise, resample, wh
 _DRAWS, _KEPT = 128, 0.2
 # Enough steps for a target a thousand times narrower in each of twenty parameters.
 _MAX_STEPS = 100
-# A polynomial stands in for a costly log likelihood if it predicts it to within this.
-_EMULATED = 0.03
 
 LogLikelihood = Callable[[np.ndarray], np.ndarray]
 
@@ -130,7 +128,7 @@ def sample(
     return Draws(u, weights, values, proposal, True)
 
 
-def emulated(log_likelihood: LogLikelihood) -> LogLikelihood:
+def emulated(log_likelihood: LogLikelihood, tolerance: float) -> LogLikelihood:
     """The same function, from a polynomial through some of the points wherever that predicts it.
 
     The log likelihood of many rows is costly, and for the same reason nearly quadratic.
@@ -158,7 +156,7 @@ def emulated(log_likelihood: LogLikelihood) -> LogLikelihood:
         values[known] = log_likelihood(u[known])
         slopes = np.linalg.lstsq(design[known], np.nan_to_num(values[known]))[0]
         error = np.linalg.norm(values[known] - design[known] @ slopes) / np.sqrt(size - len(terms))
-        values[~known] = design[~known] @ slopes if error < _EMULATED else log_likelihood(u[~known])
+        values[~known] = design[~known] @ slopes if error < tolerance else log_likelihood(u[~known])
         return values
 
     return evaluate
