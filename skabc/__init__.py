@@ -23,6 +23,7 @@ from skabc.estimators.synthetic import SyntheticLikelihood
 from skabc.posterior import Posterior
 from skabc.problem.prior import Prior
 from skabc.simulation import Simulations, SimulatorWarning, simulate
+from skabc.tables import summary_table
 from skabc.utils.functions import vectorized
 
 __all__ = [
@@ -50,6 +51,7 @@ __all__ = [
     "preprocessing",
     "simulate",
     "summaries",
+    "summary_table",
     "vectorized",
 ]
 __version__ = version("skabc")

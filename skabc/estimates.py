@@ -1,14 +1,14 @@
 """Point estimates with a covariance: intervals, Wald tests and the delta method."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from skabc.utils.derived import derived_columns
+from skabc.utils.derived import derived_columns, derived_labels, unlabelled
 from skabc.utils.table import Table
 from skabc.utils.validation import check_level
 from skabc.utils.weights import whitener
@@ -48,6 +48,11 @@ class Estimates:
     cov_params_: pd.DataFrame
     bounds: np.ndarray | None = None  # (len(params_), 2)
     fixed: Mapping[str, Any] = field(default_factory=dict)  # further values that functions may name
+    labels: Mapping[str, str] = field(default_factory=dict)  # as for `Posterior`
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.params_.index)
 
     @property
     def bse_(self) -> pd.Series:
@@ -64,7 +69,8 @@ class Estimates:
         intervals = self.conf_int(1 - check_level(level))
         z = self.params_ / self.bse_
         columns = {"coef": self.params_, "std err": self.bse_, "z": z}
-        return Table({**columns, "P>|z|": 2 * stats.norm.sf(z.abs()), **intervals})
+        table = Table({**columns, "P>|z|": 2 * stats.norm.sf(z.abs()), **intervals})
+        return table.with_labels(self.labels)
 
     def derive(self, /, **functions: Callable[..., Any]) -> "Estimates":
         """Functions of the parameters, with errors by the delta method.
@@ -78,11 +84,12 @@ class Estimates:
         points = np.vstack([centre, centre + steps, centre - steps])
         if self.bounds is not None:
             points = points.clip(*self.bounds.T)
-        names, values = derived_columns(functions, list(self.params_.index), points, self.fixed)
+        names, values = derived_columns(functions, self.names, points, self.fixed)
         if bad := [name for name, x in zip(names, values.T, strict=True) if not np.isfinite(x[0])]:
             raise ValueError(f"{bad[0]!r} is not finite at the estimate. Check its function.")
         (ahead, behind), (higher, lower) = np.split(values[1:], 2), np.split(points[1:], 2)
-        return self._mapped(names, values[0], (ahead - behind).T / np.diag(higher - lower))
+        derived = self._mapped(names, values[0], (ahead - behind).T / np.diag(higher - lower))
+        return replace(derived, labels=derived_labels(functions, names, self.labels))
 
     def _mapped(self, names: list[str], values: np.ndarray, slopes: np.ndarray) -> "Estimates":
         covariance = slopes @ self.cov_params_.fillna(0).to_numpy() @ slopes.T
@@ -116,7 +123,12 @@ class Estimates:
             return self.derive(restriction=restrictions)
         import patsy
 
-        names = list(self.params_.index)
+        names = self.names
+        if isinstance(restrictions, Mapping):
+            restrictions = {unlabelled(name, self.labels): v for name, v in restrictions.items()}
+        elif isinstance(restrictions, str):
+            for name, label in self.labels.items():
+                restrictions = restrictions.replace(label, name)
         try:
             linear = patsy.DesignInfo(names).linear_constraint(restrictions)
         except (patsy.PatsyError, ValueError) as error:

@@ -8,8 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from skabc import plot
+from skabc.problem.smoothing import SmoothLaw
+from skabc.problem.space import Space
 from skabc.utils.chains import chain_ess, split_r_hat
-from skabc.utils.derived import derived_columns, named_columns
+from skabc.utils.derived import derived_columns, derived_labels, named_columns, unlabelled
 from skabc.utils.table import Table
 from skabc.utils.validation import check_level, check_rng
 from skabc.utils.weights import effective_size, resample
@@ -26,7 +28,7 @@ _SPARSE = 0.2
 
 
 class Posterior:
-    """Draws from a posterior distribution.
+    """Draws from a posterior distribution. It can be the prior of a later fit.
 
     Parameters
     ----------
@@ -35,7 +37,7 @@ class Posterior:
         Equal by default. They need not sum to one.
     names : sequence of str, optional
     bounds : array of shape (n_parameters, 2), optional
-        The support of each parameter, for plots.
+        The support of each parameter, for plots and for use as a prior.
     discrete : array of bool, optional
     n_chains : int, optional
         Given if the draws are Markov chains of equal length, one after another.
@@ -45,6 +47,10 @@ class Posterior:
         The sd of each mean from what was random before the draws, such as a learned statistic.
     random_state : int or numpy.random.Generator, optional
         Seeds the resampling that gives `samples`.
+    labels : dict, optional
+        How tables and plots show some of the names. Either form selects a parameter.
+    space : object, optional
+        A fit passes its prior's, which holds the constraint and the fixed parameters.
 
     Attributes
     ----------
@@ -78,6 +84,8 @@ class Posterior:
         efficiency: float = 1.0,
         noise: ArrayLike = 0.0,
         random_state: Any = 0,
+        labels: Mapping[str, str] | None = None,
+        space: Space | None = None,
     ) -> None:
         self.particles = np.array(particles, float)
         if self.particles.ndim != 2 or not self.particles.size:
@@ -92,7 +100,9 @@ class Posterior:
             raise ValueError(f"Got {len(self.names)} names for {dim} parameters.")
         self.bounds = np.full((dim, 2), (-np.inf, np.inf) if bounds is None else bounds, float)
         self.discrete = np.full(dim, False if discrete is None else discrete, bool)
-        self.n_chains = n_chains
+        self.labels, self.n_chains = dict(labels or {}), n_chains
+        self.space = space or Space.of_bounds(self.names, self.bounds, self.discrete)
+        self._laws: dict[tuple[str, ...], SmoothLaw] = {}
         self.samples, self._rows = self.particles, np.arange(n_draws)
         if not np.allclose(weights, weights[0], rtol=1e-9, atol=0):
             rows = resample(self.weights, max(n_draws, _MIN_RESAMPLED), check_rng(random_state))
@@ -115,6 +125,7 @@ class Posterior:
 
     def __getitem__(self, name: str) -> np.ndarray:
         """Equally weighted draws of a parameter, or of an entry such as ``"beta[0]"``."""
+        name = unlabelled(name, self.labels)
         columns = (
             self.names.index(name) if name in self.names else named_columns(self.names).get(name)
         )
@@ -151,11 +162,12 @@ class Posterior:
         parts = [self.mean(), self.std(), self.interval(level), self._series(self._errors, "mcse")]
         note = f"{100 * level:g}% credible intervals. Effective sample size {self.ess:,.0f}."
         table = Table(pd.concat([*parts, self.r_hat], axis=1)).with_notes(note)
-        if between := ", ".join(np.compress(self._mean_is_between_modes(), self.names)):
+        shown = [self.labels.get(name, name) for name in self.names]
+        if between := ", ".join(np.compress(self._mean_is_between_modes(), shown)):
             table.with_notes(
                 f"The mean of {between} lies between modes, where there is little mass. See plot()."
             )
-        return table
+        return table.with_labels(self.labels)
 
     def _mean_is_between_modes(self) -> np.ndarray:
         gaps, sd = self.particles - self.mean().to_numpy(), self.std().to_numpy()
@@ -173,7 +185,7 @@ class Posterior:
         >>> Posterior([[0.5], [0.75]], names=["rho"]).derive(life=lambda rho: 1 / (1 - rho))["life"]
         array([2., 4.])
         """
-        names, values = derived_columns(functions, self.names, self.particles, {})
+        names, values = derived_columns(functions, self.names, self.particles, self.space.fixed)
         for name, undefined in zip(names, ~np.isfinite(values).T, strict=True):
             if undefined.any():
                 raise ValueError(
@@ -194,9 +206,18 @@ class Posterior:
             n_chains=self.n_chains,
             efficiency=self._efficiency,
             noise=relative * np.linalg.norm(new, axis=0),
+            labels=derived_labels(functions, names, self.labels),
         )
         derived.samples, derived._rows = values[self._rows], self._rows
         return derived
+
+    def smoothed(self, names: list[str]) -> SmoothLaw:
+        """The joint density that some parameters have in a `Prior`. It is fitted once."""
+        if (key := tuple(names)) not in self._laws:
+            columns = named_columns(self.names)
+            draws = {name: self.particles.take(columns[name], axis=1) for name in names}
+            self._laws[key] = self.space.smooth(draws, self.weights, self.ess)
+        return self._laws[key]
 
     def to_frame(self) -> pd.DataFrame:
         """The equally weighted draws, with a column for each parameter."""

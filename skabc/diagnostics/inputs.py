@@ -5,8 +5,8 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from skabc.estimators.base import Estimator
-from skabc.model_selection.fits import final_step
 from skabc.problem import Problem
+from skabc.utils.fits import final_step
 
 
 def check_estimator(estimator: Any, *, fitted: bool) -> Any:

@@ -127,6 +127,8 @@ def reweight(estimator: Any, prior: Any, *, min_ess: float = 100) -> Posterior:
         bounds=new.bounds,
         discrete=old.discrete,
         efficiency=worth,
+        labels=old.labels,
+        space=new.space,
     )
 
 

@@ -322,6 +322,8 @@ def posterior_results(
         n_chains=particles.n_chains,
         noise=noise,
         random_state=rng,
+        labels=prior.labels,
+        space=prior.space,
     )
     return {
         "posterior_": posterior,

@@ -32,7 +32,8 @@ class ExactBayes(Estimator):
         A model with a ``log_likelihood`` method, or a function ``f(y, **parameters)`` that
         returns the log density of the whole sample. If marked `skabc.vectorized`, it gets each
         parameter as ``(batch, 1, *shape)`` and returns ``(batch,)``. `sample` and `score` need
-        a model, since they simulate.
+        a model, since they simulate. An argument ``X`` gets the covariates of ``fit(X, y)``, and
+        one named ``groups`` the groups, as a simulator's would.
     prior, on_error, timeout, n_jobs, random_state, verbose
         As for `DistanceABC`.
     n_particles : int, default=2048
@@ -101,11 +102,6 @@ class ExactBayes(Estimator):
         }
 
     def problem(self, X: Any = None, y: Any = None, groups: Any = None) -> Problem:
-        if X is not None and y is not None:
-            raise ValueError(
-                "Both X and y were given, but ExactBayes takes no covariates. Let the "
-                "log-likelihood refer to X itself, and call fit(y)."
-            )
         simulates = callable(self.simulator) and hasattr(self.simulator, "log_likelihood")
         problem = super().problem(X, y, groups)
         return problem if simulates else replace(problem, simulator=None)

@@ -86,6 +86,8 @@ class MDEstimator(Estimator):
     params_, bse_ : pandas.Series
         Estimates and standard errors. An error is NaN unless the status is "ok" or "misfit".
     cov_params_ : pandas.DataFrame
+    estimates_ : Estimates
+        Those three as one object, which holds no simulator or data.
     status_ : pandas.Series
         "ok"; "misfit", if the J test rejects at 0.1%; "on bound"; "not identified"; "not
         converged"; or "discrete", for a whole number that the other errors take as known.
@@ -152,9 +154,13 @@ class MDEstimator(Estimator):
         else:
             match = self._match_samples(distance, simulation, errors, start, rng, messages)
         minimum, history, results = match
+        prior, found = problem.prior, by_parameter(minimum, problem.prior, messages)
         return {
             **dict.fromkeys([*_OF_MOMENTS, "outliers_"]),
-            **by_parameter(minimum, problem.prior, messages),
+            **found,
+            "estimates_": Estimates(
+                found["params_"], found["cov_params_"], prior.bounds, prior.fixed, prior.labels
+            ),
             "distance_": distance,
             "cov_type_": cov_type,
             "history_": pd.DataFrame(history).rename_axis("round"),
@@ -243,7 +249,7 @@ class MDEstimator(Estimator):
 
     def _estimates(self) -> Estimates:
         check_is_fitted(self)
-        return Estimates(self.params_, self.cov_params_, self.prior_.bounds, self.prior_.fixed)
+        return self.estimates_
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Normal confidence intervals, cut at the bounds: the columns are lower and upper."""
@@ -295,7 +301,8 @@ class MDEstimator(Estimator):
     def plot_sensitivity(self, ax: Any = None) -> "Axes":
         """Draw `sensitivity_`, in standard errors of each estimate and of each moment."""
         errors = self._moments()["std err"]
-        return plot.moment_sensitivity((self.sensitivity_ * errors).div(self.bse_, axis=0), ax=ax)
+        scaled = (self.sensitivity_ * errors).div(self.bse_, axis=0)
+        return plot.moment_sensitivity(scaled.rename(index=self.prior_.labels), ax=ax)
 
     def _moments(self) -> pd.DataFrame:
         check_is_fitted(self)

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from skabc.model_selection.repeats import attempt_each
 from skabc.model_selection.store import Store
 from skabc.simulation.identity import agree, describe, digest, release
+from skabc.utils.fits import final_step
 
 # What is kept of a fit, in the types of JSON.
 Result = dict[str, Any]
@@ -28,11 +28,6 @@ class Fit(NamedTuple):
     data: Any
     seed: int
     labels: dict[str, Any]
-
-
-def final_step(estimator: Any) -> Any:
-    """The estimator itself, or the last step of a pipeline."""
-    return final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
 def fit_arguments(data: Any) -> tuple:

@@ -13,11 +13,12 @@ from sklearn.model_selection import ParameterGrid
 
 from skabc.datasets import contaminate
 from skabc.estimators.base import Estimator
-from skabc.model_selection.fits import ESTIMATES, Fit, Result, final_step, fit_arguments, run_fits
+from skabc.model_selection.fits import ESTIMATES, Fit, Result, fit_arguments, run_fits
 from skabc.model_selection.repeats import announce
 from skabc.model_selection.store import Store
 from skabc.model_selection.study import Study
 from skabc.problem import Prior, as_prior
+from skabc.utils.fits import final_step
 from skabc.utils.validation import check_count, check_level, check_rng
 
 Generator = Callable[[np.random.Generator], Any]

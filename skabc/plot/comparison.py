@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import stats
 
-from skabc.plot.posterior import draw_marginal, spans_magnitudes
+from skabc.plot.posterior import by_entry, chosen_names, draw_marginal, spans_magnitudes
 from skabc.plot.style import COLOURS, LINE_STYLES, TRUTH, few_ticks, grid, literal
+from skabc.utils.fits import result_of
 from skabc.utils.validation import check_option
 
 if TYPE_CHECKING:
@@ -35,7 +37,9 @@ def overlay(
     Parameters
     ----------
     posteriors : dict
-        Posteriors, or fitted estimators, by the label to show. Their parameters may differ.
+        Posteriors, or fitted estimators, by the label to show. Their parameters may differ. An
+        `MDEstimator`, or its `Estimates`, is drawn as the normal law that its standard error
+        implies; an estimate that has none, as a vertical line.
     names : sequence of str, optional
         The parameters to show; by default the first sixteen.
     truth : dict, optional
@@ -51,22 +55,40 @@ def overlay(
         raise TypeError(
             "Pass a dict of posteriors by label, such as {'ABC': estimator.posterior_}."
         )
-    found = {label: getattr(value, "posterior_", value) for label, value in posteriors.items()}
-    if lacking := [label for label, value in found.items() if not hasattr(value, "particles")]:
-        raise TypeError(f"{lacking[0]!r} has no posterior. Fit it first, or leave it out.")
-    panels = named_panels(
-        ax, names, [name for posterior in found.values() for name in posterior.names]
-    )
+    found = {label: _result(label, value) for label, value in posteriors.items()}
+    labels = {name: text for result in found.values() for name, text in result.labels.items()}
+    available = [name for result in found.values() for name in result.names]
+    panels, marks = named_panels(ax, names, available, labels), by_entry(truth, labels)
     for name, panel in panels.items():
-        if all(spans_magnitudes(p, name) for p in found.values() if name in p.names):
+        own = {i: result for i, result in enumerate(found.values()) if name in result.names}
+        if all(hasattr(p, "particles") and spans_magnitudes(p, name) for p in own.values()):
             panel.set_xscale("log")
-        for index, posterior in enumerate(found.values()):
-            if name in posterior.names:
-                draw_marginal(panel, posterior, name, **line_style(index))
-        if truth is not None and name in truth:
-            panel.axvline(truth[name], **TRUTH)
-        panel.set(xlabel=literal(name), yticks=[])
+        for index, result in own.items():
+            draw = draw_marginal if hasattr(result, "particles") else _draw_normal
+            draw(panel, result, name, **line_style(index))
+        if name in marks:
+            panel.axvline(marks[name], **TRUTH)
+        panel.set(xlabel=literal(labels.get(name, name)), yticks=[])
     return _finish(panels, list(found), truth is not None, own_figure=ax is None)
+
+
+def _result(label: str, fit: Any) -> Any:
+    if not hasattr(result := result_of(fit), "names"):
+        raise TypeError(f"{label!r} has no posterior or estimates. Fit it first, or leave it out.")
+    return result
+
+
+def _draw_normal(ax: Any, estimates: Any, name: str, **style: Any) -> None:
+    centre, error = estimates.params_[name], estimates.bse_[name]
+    if not error > 0:
+        ax.axvline(centre, **style)
+        return
+    x = centre + error * np.linspace(-3.3, 3.3, 201)
+    if estimates.bounds is not None:
+        x = x.clip(*estimates.bounds[estimates.names.index(name)])
+    density = stats.norm.pdf(x, centre, error)
+    ax.plot(x, density, **style)[0].sticky_edges.y.append(0)
+    ax.fill_between(x, density, color=style["color"], alpha=0.12, linewidth=0)
 
 
 def sweep(
@@ -122,11 +144,13 @@ def line_style(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": LINE_STYLES[index % 3]}
 
 
-def named_panels(ax: Any, names: Sequence[str] | None, available: list[str]) -> dict[str, Any]:
-    available = list(dict.fromkeys(available))
-    names = [names] if isinstance(names, str) else names or available[:MAX_PANELS]
-    if unknown := [name for name in names if name not in available]:
-        raise ValueError(f"No parameter {unknown[0]!r}; there are {available}.")
+def named_panels(
+    ax: Any,
+    names: Sequence[str] | None,
+    available: list[str],
+    labels: Mapping[str, str] | None = None,
+) -> dict[str, Any]:
+    names = chosen_names(names, list(dict.fromkeys(available)), labels or {}, MAX_PANELS)
     n_rows = math.ceil(len(names) / _MAX_COLUMNS) if ax is None else 1
     axes = grid(ax, n_rows, math.ceil(len(names) / n_rows), (2.8, 2.4)).ravel()
     for spare in axes[len(names) :]:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from skabc.plot.style import COLOURS, TRUTH, few_ticks, grid, literal
+from skabc.utils.derived import entry_names, named_columns, unlabelled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,10 +49,8 @@ def pairs(
     -------
     matplotlib.figure.Figure
     """
-    names = [names] if isinstance(names, str) else names or posterior.names[:_MAX_PAIRS]
-    if unknown := [name for name in names if name not in posterior.names]:
-        raise ValueError(f"No parameter {unknown[0]!r}; the posterior has {posterior.names}.")
-    truth = {} if truth is None else dict(truth)
+    names = chosen_names(names, posterior.names, posterior.labels, _MAX_PAIRS)
+    truth = by_entry(truth, posterior.labels)
     axes = grid(ax, len(names), len(names), (2.1, 1.9))
     shown = slice(None, None, len(posterior.samples) // _MAX_POINTS or 1)
     for column, name in enumerate(names):
@@ -81,10 +80,39 @@ def pairs(
         panel.xaxis.offsetText.set_visible(row == len(names) - 1)
         panel.yaxis.offsetText.set_visible(column == 0)
         if row == len(names) - 1:
-            panel.set_xlabel(literal(x))
+            panel.set_xlabel(literal(posterior.labels.get(x, x)))
         if column == 0:
-            panel.set_ylabel(literal(y) if row else "posterior")
+            panel.set_ylabel(literal(posterior.labels.get(y, y)) if row else "posterior")
     return axes[0, 0].figure
+
+
+def chosen_names(
+    names: Sequence[str] | None, available: list[str], labels: Mapping[str, str], most: int
+) -> list[str]:
+    """The scalars that names, labels or the names of vectors stand for; by default the first."""
+    if names is None or not len(names):
+        return available[:most]
+    chosen, columns = [], named_columns(available)
+    for name in [names] if isinstance(names, str) else names:
+        if (own := unlabelled(name, labels)) in available:
+            chosen.append(own)
+        elif own in columns:
+            chosen += [available[j] for j in columns[own].flat]
+        else:
+            shown = [labels.get(name, name) for name in available]
+            raise ValueError(f"No parameter {name!r}; there are {shown}.")
+    return chosen
+
+
+def by_entry(values: Mapping[str, Any] | None, labels: Mapping[str, str]) -> dict[str, float]:
+    """Values by name, label or vector, under the names of the scalars."""
+    return {
+        entry: value
+        for name, given in dict({} if values is None else values).items()
+        for entry, value in zip(
+            entry_names(unlabelled(name, labels), np.shape(given)), np.ravel(given), strict=True
+        )
+    }
 
 
 def spans_magnitudes(posterior: "Posterior", name: str) -> bool:

@@ -22,6 +22,8 @@ _LOG_SCALE_RATIO = 0.1
 _TINY = 1e-300
 # A prior with more than this share of its draws within rounding of a bound is piled there.
 _PILED = 1e-4
+# Points times kernels that are evaluated at once, which the cache holds.
+_BLOCK = 2**16
 
 
 class Block(ABC):
@@ -31,6 +33,7 @@ class Block(ABC):
     ``upper`` bound its value.
     """
 
+    distribution: Any
     shape: tuple[int, ...]
     width: int
     discrete = False
@@ -52,6 +55,13 @@ class Block(ABC):
     def points(self, values: np.ndarray) -> np.ndarray:
         """The inverse of `values`."""
         return values.reshape(len(values), -1)
+
+    def log_density_of(self, values: np.ndarray) -> np.ndarray:
+        """Log density ``(n,)`` of values."""
+        law = self.distribution
+        draws_last = type(law).__name__.startswith(("dirichlet", "wishart", "invwishart"))
+        terms = (law.logpmf if self.discrete else law.logpdf)(values.T if draws_last else values)
+        return np.reshape(terms, (len(values), -1)).sum(axis=1)
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         """Which points lie in the support."""
@@ -160,6 +170,7 @@ class _PiledSimplex(_Scored):
     lower, upper = 0.0, 1.0
 
     def __init__(self, alpha: np.ndarray) -> None:
+        self.distribution = stats.dirichlet(alpha)
         self.own, self.rest = alpha[:-1], np.cumsum(alpha[:0:-1])[::-1]
         self.shape, self.width = alpha.shape, len(alpha) - 1
 
@@ -294,6 +305,67 @@ class _Covariance(_Multivariate):
         return result
 
 
+class _Kernel(Block):
+    """SciPy's ``gaussian_kde``: a number if it has one dimension, and otherwise a vector."""
+
+    def __init__(self, distribution: stats.gaussian_kde) -> None:
+        self.distribution, self.width = distribution, distribution.d
+        self.shape = (self.width,) if self.width > 1 else ()
+        # Its own logpdf is too slow for the many points of a fit. This is one matrix product.
+        self.centre = distribution.dataset.mean(axis=1)
+        self.whiten = np.linalg.inv(np.linalg.cholesky(distribution.covariance)).T
+        self.means = (distribution.dataset.T - self.centre) @ self.whiten
+        volume = np.linalg.slogdet(self.whiten / np.sqrt(2 * np.pi))[1]
+        self.heights = np.log(distribution.weights) + volume - (self.means**2).sum(axis=1) / 2
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        return self.distribution.resample(size, rng).T
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        white, step = (points - self.centre) @ self.whiten, _BLOCK // len(self.means) + 1
+        result = -(white**2).sum(axis=1) / 2
+        for start in range(0, len(points), step):
+            terms = white[start : start + step] @ self.means.T + self.heights
+            terms -= (peaks := terms.max(axis=1))[:, None]
+            result[start : start + step] += peaks + np.log(np.exp(terms.clip(-50)).sum(axis=1))
+        return result
+
+    def log_density_of(self, values: np.ndarray) -> np.ndarray:
+        return self.log_density(self.points(values))
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        return np.isfinite(points).all(axis=1)
+
+
+class Box(Block):
+    """Bounds alone, for a parameter whose law is part of a joint one."""
+
+    def __init__(self, lower: np.ndarray, upper: np.ndarray, discrete: bool) -> None:
+        self.lower, self.upper, self.discrete = lower, upper, discrete
+        self.shape, self.width = np.shape(lower), np.size(lower)
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        raise NotImplementedError("Bounds alone have no law to draw from.")
+
+    def points(self, values: np.ndarray) -> np.ndarray:
+        if self.discrete and (values % 1).any():
+            raise ValueError("A discrete parameter of these draws has values that are not whole.")
+        return super().points(values)
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        return super().values(np.rint(points).astype(np.int64) if self.discrete else points)
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        lower, upper = self.limits()
+        return np.where(((points > lower) & (points < upper)).all(axis=1), 0.0, -np.inf)
+
+    def log_density_of(self, values: np.ndarray) -> np.ndarray:
+        return self.log_density(self.points(values))
+
+    def limits(self) -> tuple[Any, Any]:
+        return np.ravel(self.lower) - self.discrete / 2, np.ravel(self.upper) + self.discrete / 2
+
+
 def _continuous(distribution: Any) -> Block:
     block = _Continuous(distribution)
     low, high = block.quantile(_PILED), block.quantile(1 - _PILED)
@@ -323,6 +395,8 @@ def as_block(distribution: Any) -> Block:
     family = getattr(distribution, "dist", distribution)
     if hasattr(family, "xk"):
         return _Table(distribution)
+    if isinstance(distribution, stats.gaussian_kde):
+        return _Kernel(distribution)
     if isinstance(distribution, stats.rv_histogram):
         return _Continuous(distribution.freeze())
     if isinstance(distribution, stats.rv_continuous | stats.rv_discrete | type):
@@ -356,5 +430,5 @@ def as_block(distribution: Any) -> Block:
     raise ValueError(
         f"is a {type(distribution).__name__}. Use a number, to fix the parameter, or a SciPy "
         "distribution: any univariate one, such as stats.uniform(lower, upper - lower), or "
-        f"one of {', '.join(_MULTIVARIATE)}"
+        f"one of {', '.join(_MULTIVARIATE)}, gaussian_kde; or an earlier fit's posterior_"
     )

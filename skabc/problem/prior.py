@@ -5,12 +5,15 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from skabc.problem.distributions import Block, as_block
+from skabc.problem.smoothing import SmoothLaw
+from skabc.problem.space import Constraint, Space, as_pairs
 from skabc.utils.derived import entry_names
 from skabc.utils.validation import check_count, check_rng, check_signature
 
@@ -24,14 +27,26 @@ _MAX_CHUNK = 100_000
 Draw = Callable[[int, np.random.Generator], np.ndarray]
 
 
+@runtime_checkable
+class Earlier(Protocol):
+    """A posterior, as a prior sees it."""
+
+    space: Space
+
+    def smoothed(self, names: list[str]) -> SmoothLaw:
+        """The joint law of the coordinates of these parameters."""
+
+
 class Prior:
     """A joint prior over named parameters.
 
     Parameters
     ----------
-    distributions : dict
+    distributions : dict or Posterior
         Maps each name to a SciPy distribution (frozen or new-style; continuous, discrete or
-        multivariate), or to a number or NumPy array, which fixes that parameter.
+        multivariate), or to a number or NumPy array, which fixes that parameter. An earlier
+        `Posterior` may stand for the whole dict, or be the entry of some of its own parameters.
+        Those keep their correlations, their bounds, and any constraint among them.
     constraint : callable, optional
         Restricts the support. It takes, by name, arrays whose first axis runs over draws, and
         returns one boolean a draw. It may name only the parameters that it needs.
@@ -40,6 +55,8 @@ class Prior:
     ----------
     names : list of str
         The free scalars, in order. A vector ``beta`` gives ``beta[0]``, ``beta[1]``, ...
+    labels : dict
+        How tables and plots show those of `names` that go with a column of X.
     fixed : dict
         The values of the other parameters.
     dim : int
@@ -54,18 +71,25 @@ class Prior:
     """
 
     def __init__(
-        self, distributions: Mapping[str, Any], constraint: Callable[..., Any] | None = None
+        self,
+        distributions: Mapping[str, Any] | Earlier,
+        constraint: Callable[..., Any] | None = None,
     ) -> None:
+        if isinstance(distributions, Earlier):
+            space = distributions.space
+            distributions = dict.fromkeys(space.blocks, distributions) | space.fixed
         if not isinstance(distributions, Mapping):
             raise TypeError(
                 "The prior must be a dict from parameter names to SciPy distributions, such as "
-                f"{{'mu': stats.norm(0, 1)}}; got {type(distributions).__name__}."
+                f"{{'mu': stats.norm(0, 1)}}, or an earlier fit's posterior_; got "
+                f"{type(distributions).__name__}."
             )
         self.distributions = dict(distributions)
         self.constraint = constraint
         self.fixed: dict[str, Any] = {}
         self._blocks: dict[str, tuple[Block, slice]] = {}
         self.names: list[str] = []
+        self.labels: dict[str, str] = {}
         self.dim = 0
         for name, distribution in self.distributions.items():
             self._add(name, distribution)
@@ -79,8 +103,27 @@ class Prior:
                 f"The parameter name {repeated[0]!r} clashes with an entry of a vector parameter. "
                 "Rename one of them."
             )
+        self._constraints: list[Constraint] = []
         if constraint is not None:
-            self._constrained = _arguments(constraint, list(self.distributions))
+            arguments = _arguments(constraint, list(self.distributions))
+            self._constraints.append(Constraint(constraint, arguments))
+        # Parameters that share a posterior have one law, and the others have their own.
+        self._joint: list[tuple[SmoothLaw, np.ndarray]] = []
+        self._alone = dict(self._blocks)
+        for entry in {id(v): v for v in self.distributions.values()}.values():
+            if isinstance(entry, Earlier):
+                self._join(entry)
+
+    def _join(self, posterior: Earlier) -> None:
+        names = [name for name, entry in self.distributions.items() if entry is posterior]
+        columns = np.r_[*(self._alone.pop(name)[1] for name in names)]
+        self._joint.append((posterior.smoothed(names), columns))
+        known = set(self.distributions)
+        self._constraints += [
+            constraint
+            for constraint in posterior.space.constraints
+            if known >= set(constraint.arguments) and set(names) & set(constraint.arguments)
+        ]
 
     def _add(self, name: str, distribution: Any) -> None:
         if not isinstance(name, str):
@@ -96,8 +139,7 @@ class Prior:
             self.fixed[name] = distribution
             return
         try:
-            # A copy, since new-style distributions store what they have computed.
-            block = as_block(copy.deepcopy(distribution))
+            block = _block(name, distribution)
         except ValueError as error:
             raise ValueError(f"The prior of {name!r} {error}.") from None
         self._blocks[name] = block, slice(self.dim, self.dim + block.width)
@@ -109,6 +151,28 @@ class Prior:
         constraint = "" if self.constraint is None else f", constraint={self.constraint!r}"
         return f"Prior({{{entries}}}{constraint})"
 
+    def labelled(self, columns: list[str] | None) -> Self:
+        """This prior, in which a vector as long as X has ``columns`` takes their names."""
+        labels = {
+            f"{name}[{j}]": f"{name}[{column}]"
+            for name, shape in self.shapes.items()
+            if columns and shape == (len(set(columns)),) == (len(columns),)
+            for j, column in enumerate(columns)
+        }
+        # With columns such as "1" and "2", a label would be another entry's name.
+        labels = {} if set(labels.values()) & set(self.names) else labels
+        if labels == self.labels:
+            return self
+        labelled = copy.copy(self)
+        labelled.labels = labels
+        return labelled
+
+    @property
+    def space(self) -> Space:
+        """All but the density."""
+        blocks = {name: block for name, (block, _) in self._blocks.items()}
+        return Space(blocks, self.fixed, self._constraints)
+
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each free parameter."""
@@ -117,7 +181,7 @@ class Prior:
     @property
     def bounds(self) -> np.ndarray:
         """Lower and upper bound of each of `names`, as ``(len(names), 2)``."""
-        return np.vstack([_pairs(b.lower, b.upper, b.shape) for b, _ in self._blocks.values()])
+        return np.vstack([as_pairs(b.lower, b.upper, b.shape) for b, _ in self._blocks.values()])
 
     @property
     def discrete(self) -> np.ndarray:
@@ -127,7 +191,7 @@ class Prior:
     @property
     def limits(self) -> np.ndarray:
         """Like `bounds`, for the coordinates of a point: ``(dim, 2)``."""
-        return np.vstack([_pairs(*b.limits(), (b.width,)) for b, _ in self._blocks.values()])
+        return np.vstack([as_pairs(*b.limits(), (b.width,)) for b, _ in self._blocks.values()])
 
     @property
     def continuous(self) -> np.ndarray:
@@ -146,7 +210,15 @@ class Prior:
     @np.errstate(all="ignore")
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Points ``(size, dim)`` with the density `log_density`: the constraint is ignored."""
-        return np.hstack([block.draw(size, rng) for block, _ in self._blocks.values()])
+        points = np.empty((size, self.dim))
+        for law, columns in self._laws:
+            points[:, columns] = law.draw(size, rng)
+        return points
+
+    @property
+    def _laws(self) -> list[tuple[Any, Any]]:
+        """Independent laws, and the coordinates of each."""
+        return [*self._alone.values(), *self._joint]
 
     def draw_inside(
         self, size: int, rng: np.random.Generator, draw: Draw | None = None
@@ -175,21 +247,28 @@ class Prior:
     @np.errstate(all="ignore")
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """Log density of points ``(n, dim)`` before the constraint, which `contains` applies."""
-        return np.sum([b.log_density(points[:, part]) for b, part in self._blocks.values()], 0)
+        total = np.sum([law.log_density(points[:, columns]) for law, columns in self._laws], 0)
+        for name, (block, part) in self._blocks.items():
+            if name not in self._alone:
+                total[~block.contains(points[:, part])] = -np.inf
+        return total
 
     @np.errstate(all="ignore")
     def log_density_of(self, parameters: dict[str, np.ndarray]) -> np.ndarray:
         """Log density of values, given as by `parameters`; minus infinity off the constraint."""
-        total: Any = 0.0
-        for name, (block, _) in self._blocks.items():
-            law, values = getattr(block, "distribution", self.distributions[name]), parameters[name]
-            draws_last = type(law).__name__.startswith(("dirichlet", "wishart", "invwishart"))
-            density = law.logpmf if block.discrete else law.logpdf
-            terms = density(values.T if draws_last else values)
-            total = total + np.reshape(terms, (len(values), -1)).sum(axis=1)
-        if self.constraint is None:
-            return total
-        return np.where(self._call_constraint(self.constraint, parameters), total, -np.inf)
+        total = np.sum([b.log_density_of(parameters[k]) for k, (b, _) in self._blocks.items()], 0)
+        if self._joint:
+            # A block's density of values, over that of its coordinates, is their Jacobian.
+            inside, points = np.isfinite(total), np.zeros((len(total), self.dim))
+            for name, (block, part) in self._blocks.items():
+                if name not in self._alone:
+                    points[:, part] = block.points(parameters[name])
+                    total -= block.log_density(points[:, part])
+            total += sum(law.log_density(points[:, columns]) for law, columns in self._joint)
+            total[~inside] = -np.inf
+        for constraint in self._constraints:
+            total = np.where(constraint(parameters), total, -np.inf)
+        return total
 
     @np.errstate(all="ignore")
     def contains(self, points: np.ndarray) -> np.ndarray:
@@ -197,9 +276,10 @@ class Prior:
         inside = np.ones(len(points), bool)
         for block, part in self._blocks.values():
             inside &= block.contains(points[:, part])
-        if self.constraint is not None and inside.any():
-            parameters = self.parameters(points[inside])
-            allowed = self._call_constraint(self.constraint, parameters)
+        for constraint in self._constraints:
+            if not inside.any():
+                break
+            allowed = constraint(self.parameters(points[inside]))
             if allowed.dtype != bool or allowed.shape != (inside.sum(),):
                 raise ValueError(
                     f"The constraint must return one boolean a draw, shape ({inside.sum()},); "
@@ -207,16 +287,6 @@ class Prior:
                 )
             inside[inside] = allowed
         return inside
-
-    def _call_constraint(self, constraint: Callable[..., Any], parameters: dict) -> np.ndarray:
-        try:
-            return np.asarray(constraint(**{name: parameters[name] for name in self._constrained}))
-        except Exception as error:
-            error.add_note(
-                "Raised by the prior's constraint, which receives arrays of draws: "
-                "write (a > b) & (b > 0), not 'and', 'if' or a chained comparison."
-            )
-            raise
 
     def parameters(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """An array ``(n, *shape)`` for every parameter; those of fixed ones are read-only."""
@@ -245,8 +315,13 @@ def is_fixed(entry: Any) -> bool:
     return isinstance(entry, Real | np.ndarray)
 
 
-def _pairs(lower: Any, upper: Any, shape: tuple[int, ...]) -> np.ndarray:
-    return np.column_stack([np.full(shape, bound, float).ravel() for bound in (lower, upper)])
+def _block(name: str, distribution: Any) -> Block:
+    if not isinstance(distribution, Earlier):
+        # A copy, since new-style distributions store what they have computed.
+        return as_block(copy.deepcopy(distribution))
+    if name not in distribution.space.blocks:
+        raise ValueError(f"is a posterior that has only {', '.join(distribution.space.blocks)}")
+    return distribution.space.blocks[name]
 
 
 def _arguments(constraint: Callable[..., Any], names: list[str]) -> list[str]:
@@ -260,6 +335,8 @@ def _arguments(constraint: Callable[..., Any], names: list[str]) -> list[str]:
 
 
 def _describe(distribution: Any) -> str:
+    if isinstance(distribution, Earlier | stats.gaussian_kde):
+        return type(distribution).__name__
     if not hasattr(distribution, "kwds"):
         return str(distribution)
     arguments = [*map(str, distribution.args), *(f"{k}={v}" for k, v in distribution.kwds.items())]

@@ -53,7 +53,8 @@ class Problem:
         if regression and not (takes(simulator, "X") or hasattr(simulator, "parameters")):
             raise ValueError(
                 "Both X and y were given, but the model is of one sample and takes no covariates. "
-                "Pass that sample alone, fit(y); a regression needs a simulator with an argument X."
+                "Pass that sample alone, fit(y); a regression needs a simulator, or likelihood, "
+                "with an argument X."
             )
         check_option(on_error, "on_error", ("raise", "reject"))
         if timeout is not None and not 0 < check_number(timeout, "timeout", 0) < np.inf:
@@ -68,6 +69,7 @@ class Problem:
         if regression:
             check_aligned(X, y)
             covariates = check_covariates(X, len(observed))
+            prior = prior.labelled(column_names(X))
         elif takes(simulator, "X"):
             argument = inspect.signature(simulator).parameters["X"]
             if argument.default is argument.empty:

@@ -32,9 +32,14 @@ class LogLikelihood:
         report: Callable[[int], Any],
     ) -> None:
         function, prior = getattr(model, "log_likelihood", model), problem.prior
-        _check_arguments(function, list(prior.distributions))
+        given = {} if problem.covariates is None else {"X": problem.covariates}
+        if problem.groups is not None:
+            given["groups"] = problem.groups.copy()
+            given["groups"].flags.writeable = False
+        _check_arguments(function, [*prior.distributions, *given])
         # A model's mark covers its own methods, but not a function attached to it.
         batched = is_vectorized(function) or is_vectorized(getattr(function, "__self__", None))
+        function = functools.partial(function, **given)
         if problem.timeout:
             function = functools.partial(call_within, problem.timeout, function)
         once = functools.partial(_call, function, problem.as_given(problem.compared))

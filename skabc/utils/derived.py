@@ -13,6 +13,25 @@ def entry_names(name: str, shape: tuple[int, ...]) -> list[str]:
     return [f"{name}[{','.join(map(str, i))}]" if i else name for i in np.ndindex(shape)]
 
 
+def unlabelled(name: str, labels: Mapping[str, str]) -> str:
+    """The name that a label such as ``beta[educ]`` stands for; anything else as it is."""
+    return next((own for own, label in labels.items() if label == name), name)
+
+
+def derived_labels(
+    functions: Mapping[str, Callable[..., Any]], names: Sequence[str], labels: Mapping[str, str]
+) -> dict[str, str]:
+    """A derived vector takes the labels of a vector of its length that its function names."""
+    result: dict[str, str] = {}
+    for name, columns in named_columns(names).items():
+        for argument in inspect.signature(functions[name]).parameters if name in functions else ():
+            own = [label for key, label in labels.items() if key.rpartition("[")[0] == argument]
+            if columns.shape == (len(own),):
+                shown = [name + label.removeprefix(argument) for label in own]
+                result |= dict(zip(entry_names(name, columns.shape), shown, strict=True))
+    return result
+
+
 def named_columns(names: Sequence[str]) -> dict[str, np.ndarray]:
     """The columns of each named parameter, laid out in that parameter's shape."""
     groups: dict[str, list[int]] = {}

@@ -2,8 +2,8 @@
 
 import html
 import unicodedata
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -34,21 +34,38 @@ class Table(pd.DataFrame):
     Whatever is computed from it is a plain DataFrame.
     """
 
-    _metadata = ["notes"]  # noqa: RUF012
+    _metadata = ["notes", "labels"]  # noqa: RUF012
     notes: Sequence[str] = ()
+    labels: Mapping[str, str] | None = None
 
-    def with_notes(self, *notes: str) -> "Table":
+    def with_notes(self, *notes: str) -> Self:
         """Add lines of text under the table."""
         self.notes = [*self.notes, *notes]
         return self
 
+    def with_labels(self, labels: Mapping[str, str]) -> Self:
+        """Show some rows under other names. The index stays as it is."""
+        self.labels = dict(labels)
+        return self
+
     def _text(self, decimals: int | None = None) -> pd.DataFrame:
-        return pd.DataFrame(
-            [_format(row, decimals) for _, row in self.iterrows()], self.index, self.columns
-        )
+        cells = [_format(row, decimals) for _, row in self.iterrows()]
+        return pd.DataFrame(cells, self.index, self.columns).rename(index=self.labels or {})
+
+    def _rules(self) -> list[int]:
+        """The printed rows that have a line above them."""
+        return []
+
+    def as_text(self) -> str:
+        """The table and its notes, as they print."""
+        return repr(self)
+
+    def as_html(self) -> str:
+        """The table and its notes, as a notebook shows them. Names stay text."""
+        return self._repr_html_()
 
     def __repr__(self) -> str:
-        return "\n".join([self._text().to_string(), *self.notes])
+        return "\n".join([*map(str.rstrip, self._text().to_string().splitlines()), *self.notes])
 
     def _repr_html_(self) -> str:
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
@@ -60,7 +77,9 @@ class Table(pd.DataFrame):
 
         By default it has all the columns, and digits that suit each row's standard deviation.
         """
-        text = self._text(decimals)[list(self.columns if columns is None else columns)]
+        text = self._text(decimals)
+        text = text if columns is None else text[list(columns)]
+        rules = self._rules()
 
         def line(label: Any, cells: Any) -> str:
             label = ", ".join(map(str, label)) if isinstance(label, tuple) else label
@@ -73,7 +92,10 @@ class Table(pd.DataFrame):
                 r"\toprule",
                 line("", text.columns),
                 r"\midrule",
-                *(line(name, row) for name, row in text.iterrows()),
+                *(
+                    "\\midrule\n" * (i in rules) + line(name, row)
+                    for i, (name, row) in enumerate(text.iterrows())
+                ),
                 r"\bottomrule",
                 r"\end{tabular}",
                 *(rf"\par {note.translate(_LATEX)}" for note in self.notes),
@@ -81,14 +103,19 @@ class Table(pd.DataFrame):
         )
 
 
+def number_format(spread: Any, decimals: int | None, digits: int = 3) -> str:
+    """A format with these ``decimals``, or else one that shows ``digits`` of a standard error."""
+    if decimals is not None:
+        return f".{decimals}f"
+    if isinstance(spread, float) and 1e-12 < spread < 1e12:
+        return f".{max(digits - 1 - int(np.floor(np.log10(spread))), 0)}f"
+    return ".4g"
+
+
 def _format(row: pd.Series, decimals: int | None) -> list[str]:
     """Numbers as text: by default, to the third digit of the row's error, or second entry."""
     spread = row.get("std err", row.iloc[min(1, len(row) - 1)])
-    spec = ".4g"
-    if decimals is not None:
-        spec = f".{decimals}f"
-    elif isinstance(spread, float) and 1e-12 < spread < 1e12:
-        spec = f".{max(2 - int(np.floor(np.log10(spread))), 0)}f"
+    spec = number_format(spread, decimals)
 
     def cell(column: Any, value: Any) -> str:
         if not isinstance(value, float):

@@ -142,7 +142,7 @@ def _column_as_floats(column: pd.Series, label: str) -> np.ndarray:
             raise ValueError(
                 f"Found {len(text)} text values, such as {text[0]!r}, in {label}. "
                 "Drop them, or convert them with pandas.to_numeric or, if they are categories, "
-                "pandas.get_dummies."
+                "pandas.get_dummies, a formula or OneHotEncoder(sparse_output=False)."
             )
     if str(column.dtype).lower() == "float32":
         # By way of the shortest decimal, so that a stored 0.1 still ties with a simulated 0.1.

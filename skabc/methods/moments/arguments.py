@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skabc.problem import Prior
-from skabc.utils.derived import entry_names
+from skabc.utils.derived import entry_names, unlabelled
 from skabc.utils.validation import check_option
 
 # Published matrices are rounded, so correlations may be asymmetric or indefinite by this much.
@@ -59,6 +59,7 @@ def check_start(start: Any, prior: Prior) -> np.ndarray:
         raise TypeError(f"start must be a dict or Series of values by name; got {start!r}.")
     given: dict[str, float] = {}
     for name, value in start.items():
+        name = unlabelled(name, prior.labels)
         shape = prior.shapes.get(name, ())
         if name not in prior.shapes and name not in prior.names:
             raise ValueError(f"start names {name!r}, but the free parameters are {prior.names}.")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import special, stats
 
 from skabc.problem import Prior
+from skabc.problem.unbounded import Unbounding
 from skabc.utils.weights import whitener
 
 # Beyond this many sds of the simulations an input stays as it is: a network extrapolates badly.
@@ -16,35 +16,15 @@ _REACH = 8.0
 _KNOWN = 3.0
 
 
-class Unbounded:
+class Unbounded(Unbounding):
     """A prior in coordinates without bounds: probits of intervals, and logs of half-lines.
 
     Ridges that bend along a bound, such as GARCH's near a unit root, are then nearly straight.
     """
 
     def __init__(self, prior: Prior) -> None:
-        self.prior, self.dim, self.continuous = prior, prior.dim, prior.continuous
-        self._low, self._high = prior.limits.T
-        below, above = np.isfinite(prior.limits.T) & self.continuous
-        self.bounded, self._both, self._one = below | above, below & above, below ^ above
-        self._edge = np.where(below, self._low, self._high)[self._one]
-        self._side = np.where(below, 1.0, -1.0)[self._one]
-        self._start, self._width = self._low[self._both], (self._high - self._low)[self._both]
-
-    @np.errstate(over="ignore")
-    def points(self, u: np.ndarray) -> np.ndarray:
-        """The prior's own points at coordinates ``(n, d)``."""
-        points = u.copy()
-        points[:, self._both] = self._start + self._width * special.ndtr(u[:, self._both])
-        points[:, self._one] = self._edge + self._side * np.exp(u[:, self._one])
-        return points
-
-    def coordinates(self, points: np.ndarray) -> np.ndarray:
-        """The inverse of `points`."""
-        u, shares = points.copy(), (points[:, self._both] - self._start) / self._width
-        u[:, self._both] = special.ndtri(shares.clip(1e-300, 1 - 1e-16))
-        u[:, self._one] = np.log(np.abs(points[:, self._one] - self._edge).clip(1e-300))
-        return u
+        super().__init__(prior.limits, prior.continuous)
+        self.prior = prior
 
     def locate(self, parameters: dict[str, Any]) -> tuple[np.ndarray, tuple[int, ...]]:
         """Coordinates ``(n, d)`` of named values, NaN off the support, and their common shape."""
@@ -71,8 +51,7 @@ class Unbounded:
 
     def log_density(self, u: np.ndarray) -> np.ndarray:
         """As `Prior.log_density`."""
-        slopes = (stats.norm.logpdf(u[:, self._both]) + np.log(self._width)).sum(axis=1)
-        return self.prior.log_density(self.points(u)) + slopes + u[:, self._one].sum(axis=1)
+        return self.prior.log_density(self.points(u)) + self.log_slopes(u)
 
 
 @dataclass(frozen=True)
