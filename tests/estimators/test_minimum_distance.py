@@ -111,7 +111,9 @@ def test_the_closest_mode_wins_over_the_fullest():
         regression = Quadratic(design, design + rng.normal(0, 0.1, design.shape))
         return FeatureModel(regression, draws.centre, None)
 
-    minimum = polish(cloud, skabc.Prior({"a": stats.norm()}), np.array([np.nan]), fit_local, 1.0)
+    minimum = polish(
+        cloud, cloud, skabc.Prior({"a": stats.norm()}), np.array([np.nan]), fit_local, 1.0
+    )
     assert minimum.point.item() == pytest.approx(5, abs=0.3)
 
 

@@ -12,6 +12,7 @@ from skabc.methods.local_regression import Quadratic, n_terms, simulate_design
 from skabc.methods.minimum_distance.polish import Draws, polish
 from skabc.methods.minimum_distance.resampling import Resampling
 from skabc.methods.minimum_distance.results import Minimum
+from skabc.methods.minimum_distance.rivals import has_rival
 from skabc.methods.minimum_distance.sandwich import FeatureModel
 from skabc.methods.minimum_distance.surface import SquaredDistances, SurfaceModel
 from skabc.methods.outliers.scan import FEWEST_ROWS
@@ -73,7 +74,10 @@ def minimise_distance(
         simulation.start = _around(start, problem.prior, rng)
     found = search(simulation, distance, observed, _SEARCH_SHARE, rng, messages, masks)
     local = LocalModels(simulation, distance, observed, errors, masks, rng)
-    minimum = polish(found.last, problem.prior, start, local, local.width)
+    minimum = polish(found.last, found.first, problem.prior, start, local, local.width)
+    if np.isnan(start).all() and not (minimum.has_rival or minimum.unidentified.any()):
+        rival = has_rival(simulation, distance.measure, minimum, found.first, rng)
+        minimum = minimum._replace(has_rival=rival)
     return minimum, found.history, local.outliers
 
 

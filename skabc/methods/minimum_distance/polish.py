@@ -32,6 +32,8 @@ _DISCRETE_VARIANCE = 0.3
 _MAX_NARROWED, _NARROWING = 4, 1 / 9
 # Other modes that hold this share of the search's draws fit about as well.
 _RIVAL_SHARE = 0.1
+# The greatest factor by which the closest draws' variance is taken to fall short.
+_HUDDLE = 25.0
 
 
 class LocalModel(Protocol):
@@ -68,6 +70,7 @@ class Draws(NamedTuple):
 
 def polish(
     cloud: Particles,
+    broad: Particles,
     prior: Prior,
     start: np.ndarray,
     fit_local: Callable[[Draws, bool, bool], LocalModel | None],
@@ -75,6 +78,7 @@ def polish(
 ) -> Minimum:
     """Minimise within the search's closest mode or, unless ``start`` is NaN, the one nearest that.
 
+    ``cloud`` holds the closest draws, and ``broad`` those of the first stage.
     ``fit_local(draws, final, checked)`` simulates and fits a local model; if ``checked``, it gives
     None for one that misses simulations at the centre, as on a curved ridge. Each design is given
     ``width`` times the covariance of the estimate.
@@ -84,7 +88,7 @@ def polish(
     many = _RIVAL_SHARE * len(cloud.points)
     if not free.any():
         return Minimum(centre, covariance, ~free, nowhere, nowhere, True, len(rivals) > many)
-    settled = False
+    spread, settled = _widened(spread, broad.points[:, free]), False
     for step in range(len(_GROWTH) + 1):
         final = settled or step == len(_GROWTH)
         draws = Draws(prior, centre, _design_root(spread, ~prior.continuous[free]), free)
@@ -142,6 +146,14 @@ def _best_mode(cloud: Particles, prior: Prior, start: np.ndarray) -> tuple[np.nd
     mean, covariance = moments(points, np.full(len(points), 1 / len(points)))
     central = np.linalg.norm((points - mean) @ whitener(covariance), axis=1).argmin()
     return points[central], 2 * covariance[np.ix_(free, free)], free, rivals
+
+
+def _widened(spread: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """A covariance, stretched toward that of the points: the closest draws may huddle by luck."""
+    whiten = whitener(spread)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov((points @ whiten).T, bias=True)))
+    root = axes.T @ np.linalg.inv(whiten)
+    return root.T * variances.clip(1, _HUDDLE) @ root
 
 
 def _closest(labels: np.ndarray, distances: np.ndarray, least: int) -> np.ndarray:
