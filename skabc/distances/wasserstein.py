@@ -13,6 +13,9 @@ from skabc.utils.validation import check_number, check_option
 _AUTO_EXACT_ROWS = 100
 # The cost matrix and the solver take about 50 bytes for each pair of rows.
 _MAX_EXACT_ROWS = 5000
+# Up to so many rows, an assignment costs less than a call of the general solver. At higher
+# powers its costs could underflow.
+_MOST_ASSIGNED, _MOST_POWER = 64, 4
 # A cost above this share of the greatest keeps its digits. Each solve gains several.
 _LEAST_COST, _MAX_SOLVES = 1e-9, 100
 
@@ -81,6 +84,8 @@ class Wasserstein(SlicedDistance):
     def measure(self, simulated: np.ndarray) -> np.ndarray:
         if not self.solves_:
             return super().measure(simulated)
+        if simulated.shape[1] == len(self.observed_) <= _MOST_ASSIGNED and self.p <= _MOST_POWER:
+            return _assign(self.observed_, simulated, self.p)
         return np.array([_transport(self.observed_, sample, self.p) for sample in simulated])
 
     def _fit_line(self, observed: np.ndarray, pilot: Pilot | None) -> None:
@@ -107,6 +112,18 @@ def _quantile_steps(n: int, m: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     """The intervals of (0, 1) where both quantile functions are flat: two ranks and a length."""
     starts = np.union1d(np.arange(n) * m, np.arange(m) * n)
     return starts // m, starts // n, np.diff(starts, append=n * m) / (n * m)
+
+
+def _assign(observed: np.ndarray, simulated: np.ndarray, p: float) -> np.ndarray:
+    """Exact W_p for a batch of samples as long as the data: the best plan pairs the rows."""
+    from scipy.optimize import linear_sum_assignment
+    from scipy.spatial.distance import cdist
+
+    batch, n, k = simulated.shape
+    lengths = cdist(simulated.reshape(-1, k), observed).reshape(batch, n, n)
+    costs = np.nan_to_num(lengths / lengths.max(axis=(1, 2), keepdims=True).clip(1e-300)) ** p
+    partners = np.array([linear_sum_assignment(cost)[1] for cost in costs])
+    return power_mean(np.take_along_axis(lengths, partners[..., None], 2)[..., 0], p)
 
 
 def _transport(observed: np.ndarray, simulated: np.ndarray, p: float) -> float:

@@ -82,7 +82,7 @@ def test_an_unfinished_solve_is_not_a_distance(monkeypatch):
     solve = ot.emd
     monkeypatch.setattr(ot, "emd", lambda *a, **k: solve(*a, **(k | {"numItermax": 3})))
     with pytest.warns(UserWarning, match="numItermax"):
-        assert np.isnan(Wasserstein(method="exact")(X, Y))
+        assert np.isnan(Wasserstein(method="exact")(X, Y[1:]))
 
 
 def test_hellinger_sees_one_shifted_column_in_ten():
