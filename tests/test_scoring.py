@@ -50,7 +50,9 @@ def test_score_is_the_closed_form_and_ignores_order_and_seed():
 def test_a_grid_search_prefers_the_true_model():
     candidates = [skabc.models.Normal(), skabc.models.NormalMixture()]
     grid = {"simulator": candidates, "p": [1, 2]}
-    search = GridSearchCV(skabc.WassersteinABC(candidates[0], **SMALL), grid, cv=2)
+    search = GridSearchCV(
+        skabc.WassersteinABC(candidates[0], **SMALL | {"n_simulations": 40_000}), grid, cv=2
+    )
     search.fit(skabc.datasets.make_normal_mixture(400, mu=-3, random_state=0))
     assert search.cv_results_["rank_test_score"][[1, 3]].max() == 2
 

@@ -13,6 +13,7 @@ from skabc.distances import Distance
 from skabc.methods.plateau import leave_plateau
 from skabc.samplers.exploration import TiedDistancesError
 from skabc.samplers.importance import ImportanceSample
+from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.smc import smc
 from skabc.simulation import Simulation
 
@@ -48,7 +49,10 @@ def sample_evidence(
         # The same acceptance rate as the final draws will need.
         wanted = max(int(n_particles * _SEARCH_SHARE / (1 - _SEARCH_SHARE)), 2)
         size, start = int(_SEARCH_SHARE * budget), leave_plateau(simulation, distance)
-        proposal = smc(prior, source, size, wanted, tolerance=tolerance, start=start).proposal
+        found = smc(prior, source, size, wanted, tolerance=tolerance, start=start)
+        if found.proposal:  # That one favours the tails, as a variance needs; a mass does not.
+            bulk = fit_mixture(found.points, found.weights, np.random.default_rng(0)).defensive()
+            proposal = Mixture.average([bulk, found.proposal])
     n_prior = max(int(_PRIOR_SHARE * budget), 1) if proposal else simulation.remaining
     fold, rounds = ImportanceSample(prior), []
     for law, size in [(None, n_prior), (proposal, simulation.remaining - n_prior)]:

@@ -35,7 +35,7 @@ def dying_region(
     """A tolerance to which the mass outside the core is seen to die, and perhaps the core.
 
     The core, as a test of points, is given if that mass is still dying at the lowest tolerance at
-    which it can be judged. If it is not dying at all, the tolerance is the posterior's own.
+    which it can be judged. If it is not dying at all, the tolerance is infinite.
     """
     heights = centre.log_density(latest.points)
     order = np.argsort(-heights)
@@ -57,7 +57,10 @@ def dying_region(
         & (distances > distances[0])
     )
     if not len(judged):
-        return posterior.tolerance, None
+        return np.inf, None
+
+    # A few heavy draws at its edge, which belong with the rest, must not speak for the core.
+    inside = inside.clip(None, np.quantile(inside[inside > 0], 1 - _EDGE))
 
     def ratio(last: int) -> float:
         depths = np.log(distances[last] / distances[: last + 1].clip(_EDGE**2 * distances[last]))
@@ -67,5 +70,5 @@ def dying_region(
     limit, top = np.interp(outside.sum(), (0, 1), _DYING), judged[-1]
     error = np.sqrt(sum(1 / effective_size(w[: top + 1]) for w in (inside, outside)))
     if ratio(top) < max(limit, np.exp(_MARGIN * error)):
-        return posterior.tolerance, None
+        return np.inf, None
     return distances[judged[0]], in_core if ratio(judged[0]) > limit else None

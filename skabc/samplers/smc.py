@@ -19,6 +19,8 @@ from skabc.samplers.tolerance import Levels
 _EXPLORED = 0.1
 # The coverage wanted grows by one for so many simulations, so that a short run descends quickly.
 _PER_DRAW = 100
+# The fewest rounds that are weighed. Each can pass one obstacle to a lower tolerance.
+_ROUNDS = 20
 # Draws kept, over those within the tolerance: the result may need a higher one.
 _HEADROOM = 4
 
@@ -56,6 +58,8 @@ def smc(
     found = explore(
         prior, source, planned // 2, start, at_least=_EXPLORED * planned, tolerance=least
     )
+    if found.is_table:
+        return rejection(prior, source, n_simulations, n_particles, tolerance, final_ess)
     centre = fit_mixture(found.elite.points, None, np.random.default_rng(0))
     # Two folds take the rounds in turn; see `propose`. The first round of each spans all regions.
     folds = [ImportanceSample(prior), ImportanceSample(prior)]
@@ -66,10 +70,11 @@ def smc(
     result = None
     while n_spent < n_simulations:
         size = round_size(prior, n_spent, n_simulations)
-        if not folds[0].n_simulated:
-            size = min(
-                max(size, int(min(found.n_spent, _EXPLORED * planned) / 4)), n_simulations - n_spent
-            )
+        if folds[0].n_simulated:
+            size = min(size, max((n_simulations - found.n_spent) // _ROUNDS, 2 * fewest))
+        else:
+            size = max(size, int(min(found.n_spent, _EXPLORED * planned) / 4))
+            size = min(size, n_simulations - n_spent)
         folds[0].add(latest := source(proposal, size), cutoff)
         folds, regions, n_spent = folds[::-1], regions[::-1], n_spent + len(latest.points)
         if not any(map(len, folds)) or (not folds[0].n_simulated and n_spent < n_simulations):
@@ -78,10 +83,13 @@ def smc(
         levels = Levels(folds, least, core)
         wanted = max(n_spent / _PER_DRAW, n_particles * n_spent / n_simulations)
         wanted = max(min(wanted, n_particles), 2 * fewest)
-        if level == np.inf:  # Above a start's own region, nothing is covered.
-            level = levels.tolerances[levels.sizes >= min(wanted, levels.sizes.max())][-1]
+        if level == np.inf:  # Far above a start's own region, nothing could be covered.
+            covered = levels.sizes >= min(wanted, levels.sizes.max())
+            level = levels.tolerances[covered | (levels.counts <= levels.counts[-1] / 2)][-1]
         elif level > least * TIE:
-            level, dying = dying_region(levels.particles(levels.index(level)), centre, latest)
+            below = levels.particles(max(levels.index(level) - 1, 0))
+            lower, dying = dying_region(below, centre, latest)
+            level = min(level, lower)
             levels = Levels(folds, least, core := dying) if dying else levels
         index = levels.descend(levels.index(level), wanted)
         level = levels.tolerances[index]
@@ -95,12 +103,13 @@ def smc(
         # Below a dying region's last draws the posterior is whole; below any other's it is not.
         anywhere = core and levels.sizes[lowest:].max() < n_particles
         chosen = 0 if done else levels.first_with(n_particles, 0 if anywhere else lowest)
+        if len(folds[1]) >= fewest:
+            aim = max(index - 1, 0)  # It is the next level that needs draws, if this one is a tie.
+            proposal = propose(folds, levels.tolerances[aim], levels.emphasis(aim), regions[1])
         result = replace(levels.particles(chosen), history=history, proposal=proposal)
         result.record(prior, n_simulations=n_spent)
         if done:
             break
-        if len(folds[1]) >= fewest and n_spent < n_simulations:
-            proposal = propose(folds, level, levels.emphasis(index), regions[1])
         cutoff = _trim(folds, levels, _HEADROOM * max(levels.counts[index], n_particles), cutoff)
     return result or raise_tied(found.largest, n_spent)
 

@@ -9,7 +9,7 @@ from skabc.preprocessing import LagEmbedding
 from skabc.summaries import Autocovariances, Learned, Moments
 
 Y = np.array([0, 0, 1, 3, 0])
-QUICK = {"n_simulations": 20_000, "n_particles": 300, "random_state": 0}
+QUICK = {"n_simulations": 30_000, "n_particles": 300, "random_state": 0}
 loosely = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
