@@ -104,6 +104,7 @@ class Estimator(BaseEstimator, ABC):
         self.problem_, self.prior_, self.observed_ = problem, problem.prior, problem.observed
         self.warnings_: list[str] = messages
         self.n_simulations_, self.n_failed_ = simulation.n_spent, simulation.n_failed
+        self.checksum_ = simulation.checksum  # By which a study knows the same simulations again.
         self.failed_ = problem.prior.frame(simulation.failed)
         self.__dict__.update(
             results, **({} if transformer is None else {"transformer_": transformer})

@@ -24,7 +24,8 @@ from skabc.methods.moments.tables import by_moment
 from skabc.methods.outliers.scan import outlier_notes
 from skabc.problem import Problem
 from skabc.samplers import Particles
-from skabc.simulation import Simulation
+from skabc.simulation import Lookup, Simulation
+from skabc.simulation.simulator import NO_SIMULATOR
 from skabc.summaries import JointSummary
 from skabc.utils.functions import takes
 from skabc.utils.table import Table
@@ -140,6 +141,8 @@ class MDEstimator(Estimator):
         self, simulation: Simulation, rng: np.random.Generator, messages: list[str]
     ) -> dict[str, Any]:
         problem, distance = simulation.problem, self._distance()
+        if isinstance(simulation, Lookup):
+            raise TypeError(NO_SIMULATOR)
         check_option(self.outliers, "outliers", ("auto", "keep"))
         cov_type = self._cov_type(problem)
         errors = Errors(

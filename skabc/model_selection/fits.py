@@ -83,8 +83,13 @@ def _key(estimator: Any, fit: Fit, level: float) -> str:
 
 
 def _agree(then: Result, now: Result) -> bool:
-    return list(then["estimates"]) == list(now["estimates"]) and agree(
-        *(np.append([*result["estimates"].values()], result["ess"]) for result in (then, now))
+    same = then.get("checksum") == now.get("checksum")
+    return (
+        same
+        and list(then["estimates"]) == list(now["estimates"])
+        and agree(
+            *(np.append([*result["estimates"].values()], result["ess"]) for result in (then, now))
+        )
     )
 
 
@@ -114,4 +119,8 @@ def _read(fitted: Any, level: float) -> Result:
     if not np.isfinite(estimates).all():
         raise ValueError(f"The estimates are not all finite: {estimates.to_dict()}.")
     rows = np.column_stack([estimates, std, interval]).tolist()
-    return {"estimates": dict(zip(map(str, estimates.index), rows, strict=True)), "ess": float(ess)}
+    return {
+        "estimates": dict(zip(map(str, estimates.index), rows, strict=True)),
+        "ess": float(ess),
+        "checksum": getattr(fitted, "checksum_", None),
+    }

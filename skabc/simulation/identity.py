@@ -79,6 +79,11 @@ def check_sums(datasets: np.ndarray) -> np.ndarray:
     return np.stack([values.clip(0) @ weights, values.clip(None, 0) @ weights], axis=1)
 
 
+def exact_sum(values: np.ndarray) -> int:
+    """A sum of the numbers' bits, which any change to one moves, and their order does not."""
+    return int(np.ascontiguousarray(values, float).reshape(-1).view(np.uint32).sum(dtype=np.uint64))
+
+
 def agree(then: Any, now: Any, scale: Any = 0.0) -> bool:
     """Whether two arrays are equal but for rounding, of their entries or of ``scale``."""
     return np.shape(then) == np.shape(now) and np.allclose(

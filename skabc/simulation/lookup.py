@@ -1,5 +1,6 @@
 """A table of simulations in the simulator's place."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from skabc.problem import Problem
+from skabc.problem.matching import LONGER
 from skabc.problem.stacks import Stack, stack_by_length
 from skabc.samplers.base import Round, Source
 from skabc.simulation.request import Request, batch_size
@@ -17,8 +19,8 @@ from skabc.simulation.table import Simulations
 from skabc.simulation.tasks import Statistic, Work
 from skabc.utils.weights import effective_size, kolmogorov_distance, normalise, whitener
 
-# Draws from the prior that a table is compared with.
-_N_PRIOR = 20_000
+# Draws from the prior that a table is compared with, and data sets whose lengths are looked at.
+_N_PRIOR, _N_SEEN = 20_000, 1000
 # Over the root of the effective size, the gap between distribution functions that chance exceeds
 # once in ten million (Kolmogorov).
 _PLAINLY = 2.9
@@ -51,16 +53,16 @@ class Lookup(Simulation):
         points = table.points(prior)
         self._rows = np.flatnonzero(prior.contains(points))
         self._points, self.n_spent = points[self._rows], len(table)
-        self._log_weights = self._weigh(table)
+        if not len(self._rows):
+            raise ValueError("No row of the table lies within the prior. Check both.")
         self._columns = _column_order(table.names, problem)
         # The steps and the rules on failure are those of any simulator.
         self.simulator = Simulator(replace(problem, simulator=lambda **_: None))
 
-    def _weigh(self, table: Simulations) -> np.ndarray:
+    @functools.cached_property
+    def _log_weights(self) -> np.ndarray:
         """The log of prior over proposal. Raises if the weighted rows plainly are not the prior."""
-        prior, log_weights = self.prior, np.zeros(len(self._rows))
-        if not len(self._rows):
-            raise ValueError("No row of the table lies within the prior. Check both.")
+        table, prior, log_weights = self.problem.simulator, self.prior, np.zeros(len(self._rows))
         if table.log_density is not None:
             log_weights = prior.log_density_of(prior.parameters(self._points))
             log_weights -= table.log_density[self._rows]
@@ -89,6 +91,14 @@ class Lookup(Simulation):
     def rounds(
         self, statistic: Statistic, shape: tuple[int, ...] = (), n_pooled: int = 1
     ) -> Source:
+        log_weights, n = self._log_weights, len(self.problem.observed)
+        lengths = [m for x in self.problem.simulator.data[:_N_SEEN] if (m := len(self._dataset(x)))]
+        if lengths and not min(lengths) / LONGER <= n <= max(lengths) * LONGER:
+            raise ValueError(
+                f"The table's data sets have about {np.median(lengths):,.0f} rows and the data "
+                f"{n:,}, so their noise is not that of the data. Use data sets of the same length."
+            )
+
         def draw(*_: Any) -> Round:
             outputs = np.full((len(self._rows), *shape), np.nan)
             for rows, values in self._read(self._rows, statistic):
@@ -98,9 +108,13 @@ class Lookup(Simulation):
             self.n_failed = len(self._failed[0])
             if self.n_failed == len(outputs):
                 raise ValueError("Every data set of the table is empty, or holds NaN or infinity.")
-            return Round(self._points, outputs, None, len(outputs), self._log_weights)
+            return Round(self._points, outputs, None, len(outputs), log_weights)
 
         return draw
+
+    def everything(self, statistic: Statistic) -> tuple[np.ndarray, Iterator[Stack]]:
+        """The points within the prior, whatever they were drawn from, and their statistics."""
+        return self._points, self._read(self._rows, statistic)
 
     def _request(
         self,
@@ -108,10 +122,12 @@ class Lookup(Simulation):
         order: Callable[[np.random.Generator], Request],
         statistic: Statistic,
         points: np.ndarray | None = None,
+        most: float = np.inf,
     ) -> tuple[Request, Iterator[Stack]]:
-        if points is not None:
+        request = order(self._rng)
+        if points is not None or request.n_pooled > 1:
             raise TypeError(NO_SIMULATOR)
-        wanted = order(self._rng).points
+        wanted = request.points
         whiten = whitener(np.atleast_2d(np.cov((wanted if len(wanted) > 1 else self._points).T)))
         nearest = np.unique(KDTree(self._points @ whiten).query(wanted @ whiten, eps=1)[1])
         return Request(self._points[nearest]), self._read(self._rows[nearest], statistic)

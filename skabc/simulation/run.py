@@ -17,6 +17,7 @@ from skabc.samplers.base import Round, Source
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.proposal import fewest_draws
 from skabc.simulation.checkpoint import Checkpoint, Plan
+from skabc.simulation.identity import exact_sum
 from skabc.simulation.process import batch_conditions
 from skabc.simulation.progress import progress_bar
 from skabc.simulation.request import Pace, Request, Schedule, batch_size
@@ -65,7 +66,7 @@ class Simulation:
         check_option(verbose, "verbose", ("auto", True, False))
         self.problem, self.prior, self.budget = problem, problem.prior, budget
         self.plan = checkpoint.plan if checkpoint else Plan(budget)
-        self.n_spent = self.n_failed = 0
+        self.n_spent = self.n_failed = self.checksum = 0
         self.reserve: Callable[[int], int] = lambda budget: 0
         self._failed = [np.empty((0, self.prior.dim))]
         self._rng, self._verbose, self._checkpoint = rng, verbose, checkpoint
@@ -141,7 +142,11 @@ class Simulation:
                 points, n_drawn = self.prior.draw_inside(
                     size, rng, proposal.draw if proposal else None
                 )
-                return Request(points, n_pooled, n_pooled, proposal, n_drawn)
+                # As a checkpoint would return it, so that resuming changes no digit.
+                law = proposal and Mixture.from_roots(
+                    proposal.masses, proposal.means, proposal.roots
+                )
+                return Request(points, n_pooled, n_pooled, law, n_drawn)
 
             request, stacks = self._request(f"round of {n_pooled}", order, statistic)
             outputs = _fill(request, stacks, shape).reshape(len(request.points), -1)
@@ -157,9 +162,10 @@ class Simulation:
         n_pooled: int = 1,
         purpose: str = "design",
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Points like these, and what `run` gives at them."""
+        """No more points than these and like them, and what `run` gives at them."""
         wanted = Request(points, n_pooled, n_pooled)
-        request, stacks = self._request(f"{purpose} of {n_pooled}", lambda _: wanted, statistic)
+        key = f"{purpose} of {n_pooled}"
+        request, stacks = self._request(key, lambda _: wanted, statistic, most=wanted.size)
         return request.points, _fill(request, stacks, shape)
 
     def collect(
@@ -228,11 +234,13 @@ class Simulation:
         order: Callable[[np.random.Generator], Request],
         statistic: Statistic,
         points: np.ndarray | None = None,
+        most: float = np.inf,
     ) -> tuple[Request, Iterator[Stack]]:
         """A stored request of this kind or else a new one, and its results as they come."""
         checkpoint = self._checkpoint
         work = Work(self.simulator, statistic, audited=checkpoint is not None)
-        if checkpoint and (stored := checkpoint.recall(key, work, self.remaining, points)):
+        limit = int(min(most, self.remaining))
+        if checkpoint and (stored := checkpoint.recall(key, work, limit, points)):
             return stored, self._stacks(stored, work)
         # Each request has a generator of its own, so that a stored one leaves the others alone.
         seed = self._entropy, checkpoint.number if checkpoint else next(self._numbers)
@@ -261,6 +269,7 @@ class Simulation:
             if finished.n_failed and self.n_failed < _MAX_LISTED:
                 self._failed.append(_failed_points(request, finished))
             self.n_failed += finished.n_failed
+            self.checksum += sum(exact_sum(values) for _, values in finished.stacks)
             yield from finished.stacks
         if self.n_failed == self.n_spent >= min(_MAX_FAILURES, self.budget):
             raise ValueError(
@@ -285,7 +294,7 @@ class Simulation:
         """Do what is left of a request."""
         # The first calls are made here, so that mistakes show at once and the simulator is timed.
         while self._watch.active and schedule.n_left:
-            outcome = work(schedule.take(1, divisible=True), self._watch.generator)
+            outcome = work(schedule.take(1, divisible=True), self._watch)
             self._watch.check(any(np.isfinite(x).any() for _, x in outcome.stacks))
             if outcome.partial:  # A slow statistic must not be left to this process.
                 self._pace.update(work.finish([outcome], 1))

@@ -62,13 +62,17 @@ class Watch:
         self._seed, self._rng, self._before = seed, generator(seed), _global_state()
         return self._rng
 
+    def returned(self) -> None:
+        """Note the end of that call. What follows may import JAX, which draws globally."""
+        self._drew_globally = _global_state() != self._before
+
     def check(self, succeeded: bool) -> None:
         """Judge the last call. Once there is a verdict, the watch is no longer `active`."""
         spawned = "sequence" in vars(self._rng.bit_generator.seed_seq)
         drew = spawned or self._rng.random() != generator(self._seed).random()
         self._n_idle += 1
         self.active = not drew and self._n_idle < _PATIENCE
-        if _global_state() != self._before:
+        if self._drew_globally:
             self.active = False
             message = (
                 "The simulator uses NumPy's global generator, so random_state does not make the "

@@ -19,7 +19,7 @@ Parameters = dict[str, np.ndarray]
 
 NO_SIMULATOR = (
     "This needs new simulations, and a table has only those that it holds. Use the simulator "
-    "itself; a table serves the ABC estimators' fits, except with sampler='mcmc'."
+    "itself; a table serves to fit NeuralLikelihood, and ABC except with sampler='mcmc'."
 )
 # Calls that may all fail before the shape of a data set counts as unknown.
 _MAX_FAILURES = 100

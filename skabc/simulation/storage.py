@@ -114,10 +114,12 @@ class Storage:
         copy.execute("BEGIN")
         _migrate(copy, 0)
         for table in _WIDTHS:
-            with contextlib.suppress(sqlite3.DatabaseError):
-                for row in self.rows(table):
-                    if _is_sound(row, suspect=True):
-                        _insert(copy, table, row)
+            # A bad page ends a scan, so rows with a key are read from both ends.
+            for order in ("ASC",) if table == "header" else ("ASC", "DESC"):
+                with contextlib.suppress(sqlite3.DatabaseError):
+                    for row in self.rows(table, order=order):
+                        if _is_sound(row, suspect=True):
+                            _insert(copy, table, row)
         for table in "outcomes", "reductions":
             copy.execute(f"DELETE FROM {table} WHERE request NOT IN (SELECT number FROM requests)")
         copy.commit()
@@ -142,10 +144,11 @@ class Storage:
             "another file."
         ) from None
 
-    def rows(self, table: str, number: int | None = None) -> Iterator[tuple]:
+    def rows(self, table: str, number: int | None = None, order: str = "ASC") -> Iterator[tuple]:
         """A table's rows, or those of one request, with the columns of the latest version."""
         key = "number" if table == "requests" else "request"
         query = f"SELECT * FROM {table}" + ("" if number is None else f" WHERE {key} = {number}")
+        query += f" ORDER BY rowid {order}"
         for row in (self._copy or self._file).execute(query) if self._version else ():
             yield row + (None,) * (_WIDTHS[table] - len(row))
 

@@ -21,7 +21,9 @@ _VERSION = 1
 
 
 class Simulations:
-    """Parameter values and a data set for each. An ABC estimator takes it for the simulator.
+    """Parameter values and a data set for each, which an estimator takes for the simulator.
+
+    That serves `NeuralLikelihood` and the ABC estimators.
 
     Parameters
     ----------

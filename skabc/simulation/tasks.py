@@ -10,7 +10,7 @@ import numpy as np
 
 from skabc.problem.stacks import Stack, stack_by_length
 from skabc.simulation.identity import check_sums
-from skabc.simulation.seeds import generator
+from skabc.simulation.seeds import Watch, generator
 from skabc.simulation.simulator import Parameters, Simulator
 
 # Maps data sets (batch, m) or (batch, m, k) to an array with one row each.
@@ -63,11 +63,9 @@ class Work:
     audited: bool = False  # whether outcomes have sums and a witness
 
     @np.errstate(all="ignore")  # Overflow in a corner of the prior is counted, as a failure.
-    def __call__(
-        self, task: Task, seeded: Callable[[np.ndarray], np.random.Generator] = generator
-    ) -> Outcome:
+    def __call__(self, task: Task, watch: Watch | None = None) -> Outcome:
         started, simulating = time.perf_counter(), 0.0
-        rngs, results, n_failed = map(seeded, task.seeds), [], 0
+        rngs, results, n_failed = map(watch.generator if watch else generator, task.seeds), [], 0
         audit: dict[str, Any] = {}
         for first in range(0, task.stop - task.start, task.batch_size):
             rows = np.arange(
@@ -77,6 +75,8 @@ class Work:
             before = time.perf_counter()
             stacks = self.simulator(rows, parameters, rngs)
             simulating += time.perf_counter() - before
+            if watch:
+                watch.returned()
             audit = audit or self._audit(stacks, task.start)
             if not task.partial:
                 stacks, failures = self._measure(stacks, len(rows), task.n_pooled)

@@ -54,7 +54,7 @@ def test_a_table_lists_its_failures():
 
 
 def test_a_crashed_checkpoint_goes_on_with_rejection(tmp_path):
-    estimator = make("cvm", fragile(location), {"mu": stats.norm(0, 0.7)}, n_simulations=3000)
+    estimator = make("cvm", fragile(location), {"mu": stats.norm(0, 0.9)}, n_simulations=3000)
     whole = draws(estimator.set_params(on_error="reject").fit(Y)), estimator.failed_
     with pytest.raises(ZeroDivisionError):
         estimator.set_params(on_error="raise", checkpoint=tmp_path / "fit").fit(Y)

@@ -1,4 +1,5 @@
 import json
+import sys
 import warnings
 
 import numpy as np
@@ -127,6 +128,33 @@ def test_nothing_of_other_settings_or_another_simulator_is_reused(tmp_path):
     assert not reused()
 
 
+def test_a_helper_that_is_imported_late_or_a_summarys_file_is_seen(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    @skabc.vectorized
+    def simulator(mu, size, rng):
+        import late_helper
+
+        return rng.normal(late_helper.shift(mu), 1, size)
+
+    def reused(shift="mu", level="0.5"):
+        (tmp_path / "late_helper.py").write_text(f"shift = lambda mu: {shift}")
+        (tmp_path / "level").write_text(level)
+        sys.modules.pop("late_helper", None)
+        quantile = skabc.vectorized(
+            lambda x: np.quantile(x, float((tmp_path / "level").read_text()), axis=1)
+        )
+        options = {"summary": quantile, "n_simulations": 5000, "n_particles": 100}
+        estimator = skabc.SummaryABC(simulator, PRIOR, **options)
+        return replicate(estimator, generate, TRUTH, 2, store=tmp_path / "store").records["reused"]
+
+    assert not reused().any()
+    assert reused()[1]
+    assert not reused(shift="mu + 0.01 * (mu > 4)").any()  # far from the first fit's posterior
+    assert not reused(level="0.51").any()
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [("a,b\n1,2", "not the store"), ('{"format": "skabc study", "version": 2}', "version 2")],
@@ -173,7 +201,7 @@ def test_a_store_of_version_1_opens_and_is_only_added_to(tmp_path):
     replicate(Mean(), generate, TRUTH, 1, store=store)
     assert store.read_text().startswith(content)
     _, old, new = map(json.loads, store.read_text().splitlines())
-    assert list(new["result"]) == list(old["result"])
+    assert set(new["result"]) >= set(old["result"])
 
 
 def test_a_pair_of_arrays_is_a_regression_and_a_pair_of_numbers_is_a_sample(tmp_path):

@@ -16,7 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import skabc
-from skabc.simulation import request
+from skabc.samplers import proposal, smc
+from skabc.simulation import checkpoint, request
 from skabc.summaries import Moments
 
 pytestmark = [
@@ -84,12 +85,11 @@ def test_an_interrupted_fit_resumes_with_the_same_draws(kind, options, tmp_path,
     model.limit = np.inf
     np.testing.assert_array_equal(draws(resumed.fit(Y)), draws(straight))
     assert (resumed.n_simulations_, resumed.n_failed_) == (total, straight.n_failed_)
-    # Each resumption repeats a batch or two at each end, to test the simulator.
-    assert total <= model.count <= total + 3 * 3 * 1100
-    model.count = 0
+    # Each resumption repeats up to eight batches, to test the simulator.
+    assert total <= model.count <= total + 3 * 8 * 1100
+    assert len(skabc.Simulations.load(resumed.checkpoint)) == total
     np.testing.assert_array_equal(draws(resumed.fit(Y)), draws(straight))
-    resumed.sample(3)
-    assert model.count <= 3 * 1100
+    assert len(skabc.Simulations.load(resumed.checkpoint)) == total
 
 
 @pytest.mark.parametrize("sampler", ["smc", "rejection", "mcmc"])
@@ -99,9 +99,102 @@ def test_a_larger_budget_goes_on(sampler, tmp_path):
     before, model.count = (estimator.tolerance_, estimator.posterior_.ess), 0
     estimator.set_params(n_simulations=9000).fit(Y)
     assert 8900 < estimator.n_simulations_ <= 9000
-    assert 5900 < model.count < 6000 + 300
+    assert 5900 < model.count < 6000 + 400  # The test of the simulator, and a new final check.
     assert estimator.tolerance_ < before[0] or estimator.posterior_.ess > 1.5 * before[1]
     np.testing.assert_array_equal(draws(clone(estimator).fit(Y)), draws(estimator))
+
+
+def test_a_lower_tolerance_goes_on(tmp_path):
+    """The mean of 30 rows is within ε, so the posterior is a normal plus a uniform."""
+    model, path = Counting(is_vectorized=False), tmp_path / "fit"
+    options = {"summary": np.mean, "n_particles": 400}
+    estimator = skabc.SummaryABC(model, {"mu": stats.uniform(-3, 9), "sigma": 1}, **options)
+    estimator.set_params(tolerance=0.5, checkpoint=path, random_state=0).fit(Y)
+    n_first, model.count = estimator.n_simulations_, 0
+    posterior = estimator.set_params(tolerance=0.05).fit(Y).posterior_
+    assert estimator.tolerance_ == 0.05
+    assert model.count < estimator.n_simulations_ - n_first + 400
+    sd = np.sqrt(1 / 30 + 0.05**2 / 3)
+    assert abs(posterior.mean()["mu"] - Y.mean()) < 3.5 * sd / 400**0.5
+    assert posterior.std()["mu"] == pytest.approx(sd, rel=3.5 / 800**0.5)
+
+
+def test_a_file_outlives_a_change_of_sampler(tmp_path, monkeypatch):
+    model = Counting(is_vectorized=False)
+    estimator = plain(model, n_simulations=6000, n_particles=300, checkpoint=tmp_path / "fit")
+    model.limit = 4000
+    with pytest.raises(KeyboardInterrupt):
+        estimator.fit(Y)
+    model.count, model.limit = 0, np.inf
+    monkeypatch.setattr(smc, "_EXPLORED", 0.2)
+    monkeypatch.setattr(proposal, "_EARLIER", 0.7)
+    monkeypatch.setattr(checkpoint, "release", lambda: "a later skabc")
+    fitted = estimator.fit(Y)
+    assert model.count < 2000 + 600
+    options = {"n_simulations": 200_000, "n_particles": 2000, "tolerance": fitted.tolerance_}
+    exact = plain(sampler="rejection", **options).fit(Y).posterior_
+    assert (abs(fitted.params_ - exact.mean()) < 4 * exact.std() / 200**0.5).all()
+    np.testing.assert_allclose(fitted.posterior_.std(), exact.std(), rtol=4 / 400**0.5)
+
+
+def test_simulations_that_another_release_cannot_repeat_only_guide(tmp_path, monkeypatch):
+    estimator = plain(checkpoint=tmp_path / "fit").fit(Y)
+    monkeypatch.setattr(checkpoint, "release", lambda: "a later NumPy")
+    other = skabc.vectorized(lambda mu, sigma, size, rng: mu + 1 - sigma * rng.normal(size=size))
+    estimator.set_params(simulator=other).fit(Y)
+    assert abs(estimator.params_["mu"] + 1 - Y.mean()) < 0.2
+    assert "only guided" in " ".join(estimator.warnings_)
+    assert len(skabc.Simulations.load(tmp_path / "fit")) == 2 * 3000
+
+
+def test_a_slow_simulator_that_was_mended_in_one_place_is_refused(tmp_path, monkeypatch):
+    def fit(shift):
+        def simulate(mu, size, rng):
+            return rng.normal(mu + shift * (Y.mean() + 0.25 < mu < Y.mean() + 1), 2, size)
+
+        plain(simulate, {"mu": stats.norm(0, 50)}, checkpoint=tmp_path / "fit").fit(Y)
+
+    fit(0.5)
+    clock = iter(range(10**9))  # By this clock, each call takes a second or more.
+    monkeypatch.setattr(time, "perf_counter", lambda: next(clock))
+    with pytest.raises(ValueError, match="simulator behaviour"):
+        fit(0)
+
+
+def test_a_changed_summary_is_refused(tmp_path):
+    estimator = skabc.SummaryABC(Counting(), PRIOR, summary=[np.mean, np.std], **SMALL)
+    estimator.set_params(checkpoint=tmp_path / "fit").fit(Y)
+    with pytest.raises(ValueError, match="summary, distance or transformer has changed"):
+        estimator.set_params(summary=[np.median, np.std]).fit(Y)
+
+
+def cut(count):
+    return lambda content: content[:-count]
+
+
+def flipped(share):
+    def flip(content):
+        place = int(share * len(content))
+        return (
+            content[:place] + bytes(~x & 255 for x in content[place:][:40]) + content[place + 40 :]
+        )
+
+    return flip
+
+
+@pytest.mark.parametrize("spoil", [cut(1), cut(2000), cut(50_000), flipped(0.3), flipped(0.75)])
+def test_damage_is_found_and_the_sound_part_is_used(spoil, tmp_path):
+    model, path = Counting(is_vectorized=False), tmp_path / "fit"
+    estimator = plain(model, n_simulations=6000, checkpoint=path)
+    sound = estimator.fit(Y).posterior_
+    path.write_bytes(content := spoil(path.read_bytes()))
+    with pytest.warns(UserWarning, match="damaged"):
+        assert 3000 < len(skabc.Simulations.load(path)) <= 6000
+    model.count = 0
+    assert "damaged" in " ".join(estimator.fit(Y).warnings_)
+    assert model.count < 3000
+    assert (abs(estimator.params_ - sound.mean()) < 4 * sound.std() * (2 / 100) ** 0.5).all()
+    assert content in (file.read_bytes() for file in tmp_path.iterdir())
 
 
 def test_a_larger_budget_lengthens_synthetic_likelihood_in_a_small_file(tmp_path):
@@ -112,7 +205,7 @@ def test_a_larger_budget_lengthens_synthetic_likelihood_in_a_small_file(tmp_path
     ess, model.count = estimator.fit(Y).posterior_.ess, 0
     assert estimator.set_params(n_simulations=200_000).fit(Y).posterior_.ess > ess
     assert estimator.n_simulations_ > 195_000
-    assert model.count < 145_000
+    assert model.count < 145_000 + 8 * 1100
     assert path.stat().st_size < 8 * 2 * 200_000
 
 
@@ -135,7 +228,7 @@ def near_the_posterior_only(mu, sigma, size, rng):
         ({"transformer": FunctionTransformer(np.tanh)}, Y, r"other settings \(transformer\)"),
         ({"n_simulations": 2000}, Y, "n_simulations of at least 3,000"),
         ({"prior": PRIOR | {"sigma": 2}}, Y, "other parameters"),
-        ({"prior": PRIOR | {"mu": stats.norm(0, 6)}}, Y, "The prior"),
+        ({"prior": PRIOR | {"mu": stats.norm(0, 6)}}, Y, "another prior"),
         ({"simulator": skabc.vectorized(near_the_posterior_only)}, Y, "simulator behaviour"),
     ],
 )
@@ -182,11 +275,11 @@ def test_other_files_are_refused_and_untouched(tmp_path):
     text, other, later, short = (tmp_path / name for name in ("text", "other", "later", "short"))
     text.write_text("y\n1\n2\n" * 100)
     plain(checkpoint=later).fit(Y)
-    short.write_bytes(later.read_bytes()[:20_000])
-    for path, statement in [(other, "CREATE TABLE t (x)"), (later, "PRAGMA user_version = 2")]:
+    short.write_bytes(later.read_bytes()[:5000])
+    for path, statement in [(other, "CREATE TABLE t (x)"), (later, "PRAGMA user_version = 3")]:
         with closing(sqlite3.connect(path)) as file:
             file.execute(statement)
-    reasons = {text: "not a check", other: "not a check", later: "version 2", short: "damaged"}
+    reasons = {text: "not a check", other: "not a check", later: "version 3", short: "damaged"}
     for path, reason in reasons.items():
         content = path.read_bytes()
         with pytest.raises(ValueError, match=reason):
@@ -247,9 +340,10 @@ def test_twenty_kills_lose_only_the_work_in_flight(tmp_path, monkeypatch):
     """The simulator is slow enough for its batches to be stored in parts."""
     log, delay, budget = tmp_path / "calls", 0.004, 1500
     log.touch()
-    monkeypatch.setattr("skabc.simulation.run._N_REPEATED", 2)
+    monkeypatch.setattr(checkpoint, "_N_REPEATED", 6)
+    monkeypatch.setattr(checkpoint, "_N_CALLS", 6)
     monkeypatch.setattr(request, "TASK_SECONDS", 0.02)
-    monkeypatch.setattr("skabc.simulation.checkpoint.TASK_SECONDS", 0.02)
+    monkeypatch.setattr("skabc.simulation.storage.TASK_SECONDS", 0.02)
 
     def slow(mu, sigma, size, rng):
         time.sleep(delay)

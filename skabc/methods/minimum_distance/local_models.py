@@ -196,7 +196,7 @@ class LocalModels:
         if not checked or self.simulation.remaining < _CHECK_BUDGET * _N_CHECKED * n_pooled:
             return regression
         points = np.tile(draws.centre, (_N_CHECKED, 1))
-        values = self.simulation.near(points, statistic, (width,), n_pooled, "centre")[1]
+        values = self.simulation.run(points, statistic, (width,), n_pooled)
         missed = _misses(regression, draws.centre[draws.free], values[~np.isnan(values[:, 0])])
         return None if missed else regression
 
