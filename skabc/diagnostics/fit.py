@@ -10,7 +10,7 @@ from skabc import plot
 from skabc.diagnostics.conditional import conditional_test, simulations_needed
 from skabc.diagnostics.inputs import check_estimator, problem_of
 from skabc.diagnostics.report import Report
-from skabc.methods.aspects import DESCRIPTIONS, Aspects
+from skabc.diagnostics.residuals import DESCRIPTIONS, Statistics, residuals_of
 from skabc.methods.final_check import answer_draws
 from skabc.problem import Problem
 from skabc.simulation import Pilot, Simulation
@@ -46,7 +46,7 @@ class FitCheck(Report):
         For each aspect alone, to show where a misfit lies.
     observed : ndarray
     datasets : list of ndarray
-        The data and some predictive data sets; in a regression, as standardised residuals.
+        The data and some predictive data sets; or their residuals, if those were checked.
     """
 
     pvalue: float
@@ -86,7 +86,8 @@ def check_fit(
 
     Groups of statistics of the data are compared with those of simulations from the fit, given the
     combinations that estimate the parameters. That allows for the fit without repeating it. The
-    test is of all the data, before any transformer and with any outliers.
+    test is of all the data, before any transformer and with any outliers. For a
+    `skabc.NeuralLikelihood` it is of each row's residual given its past, covariates and group.
 
     Parameters
     ----------
@@ -132,7 +133,7 @@ def check_fit(
                 f"{len(problem.observed)}, so their sampling errors differ. Make it return as many "
                 "rows as its size argument asks."
             )
-        aspects = Aspects(problem.observed, datasets, problem.covariates, lags, own)
+        aspects = Statistics(problem, datasets, residuals_of(fitted), lags, own)
         if len(aspects.groups) > _MAX_STATISTICS:
             raise ValueError(
                 f"These data give {len(aspects.groups):,} statistics, and the limit is "
@@ -148,12 +149,13 @@ def check_fit(
         _check_enough(kept.sum(), needed, budget)
         observed = aspects(problem.observed[None])[0]
         pvalue, pvalues = conditional_test(observed, simulated[kept], points[kept], aspects.groups)
+    shown, *datasets = aspects.prepare([problem.observed, *datasets])
     return FitCheck(
         pvalue,
         pd.Series(pvalues, name="pvalue"),
-        aspects.prepare(problem.observed),
-        [aspects.prepare(dataset) for dataset in datasets],
-        [f"residual of {label}" if aspects.residuals else label for label in problem.labels],
+        shown,
+        datasets,
+        [f"residual of {label}" if aspects.are_residuals else label for label in problem.labels],
         lags,
     )
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skabc.estimators.base import Estimator, posterior_results
+from skabc.estimators.base import posterior_results
+from skabc.estimators.forecasts import Forecasts
 from skabc.methods.neural.fitted import Likelihood
 from skabc.methods.neural.rounds import FIRST_STAGE
 from skabc.methods.neural.run import Run
@@ -25,7 +26,7 @@ _MOST = 250_000_000
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class NeuralLikelihood(Estimator):
+class NeuralLikelihood(Forecasts):
     """Close to exact Bayes from a few thousand simulations, with nothing to tune.
 
     Networks learn the density of one row given the parameters and what else it depends on: its

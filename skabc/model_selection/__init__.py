@@ -1,7 +1,7 @@
 """Comparing estimators: by repeated sampling, and by their scores on held-out data."""
 
 from skabc.model_selection.replication import replicate, sweep_outliers
-from skabc.model_selection.scorer import predictive_scorer
+from skabc.model_selection.scorer import log_score, predictive_scorer
 from skabc.model_selection.study import Study
 
-__all__ = ["Study", "predictive_scorer", "replicate", "sweep_outliers"]
+__all__ = ["Study", "log_score", "predictive_scorer", "replicate", "sweep_outliers"]

@@ -1,4 +1,4 @@
-"""A score for series, which sees their dependence."""
+"""Scores for series, which see their dependence."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,14 +12,35 @@ from skabc.preprocessing import LagEmbedding
 from skabc.utils.validation import check_count, check_data
 
 
+def _last_step(estimator: Any, X: Any) -> tuple[Any, Any]:
+    while isinstance(estimator, Pipeline):
+        X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+        estimator = estimator[-1]
+    return estimator, X
+
+
+def log_score(estimator: Any, X: Any, y: Any = None) -> float:
+    """The mean log density of held-out rows, each given all before it: higher is better.
+
+    Pass it as ``scoring=`` for a `skabc.NeuralLikelihood`. The rows of a series must directly
+    follow the fitted ones, as they do with ``cv=TimeSeriesSplit()``. It is in the data's own
+    units, so it compares models. For a panel, call ``score_samples`` with the rows' groups.
+    """
+    estimator, X = _last_step(estimator, X)
+    if not hasattr(estimator, "score_samples"):
+        raise TypeError(
+            f"A log score needs a learned density, which {type(estimator).__name__} lacks. Use "
+            "NeuralLikelihood, or predictive_scorer."
+        )
+    return float(estimator.score_samples(X, y).mean())
+
+
 @dataclass(frozen=True)
 class _PredictiveScorer:
     lags: int
 
     def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
-        while isinstance(estimator, Pipeline):
-            X = estimator[:-1].transform(X) if len(estimator) > 1 else X
-            estimator = estimator[-1]
+        estimator, X = _last_step(estimator, X)
         check_is_fitted(estimator)
         held_out, observed = check_data(X, allow_missing=True), estimator.observed_
         if y is not None or held_out.shape[1:] != observed.shape[1:]:

@@ -2,6 +2,7 @@
 
 from skabc.plot.calibration import calibration
 from skabc.plot.comparison import overlay, sweep
+from skabc.plot.forecasts import fan, residuals
 from skabc.plot.history import history
 from skabc.plot.model_choice import confusion, probabilities
 from skabc.plot.moments import moment_sensitivity, moments
@@ -12,6 +13,7 @@ from skabc.plot.predictive import predictive
 __all__ = [
     "calibration",
     "confusion",
+    "fan",
     "flagged_series",
     "history",
     "moment_sensitivity",
@@ -21,5 +23,6 @@ __all__ = [
     "pairs",
     "predictive",
     "probabilities",
+    "residuals",
     "sweep",
 ]

@@ -33,6 +33,7 @@ class Problem:
     layout: Layout | None = None  # of data that came as no table of rows
     on_error: str = "raise"  # or "reject": what an exception or a slow call of the simulator means
     timeout: float | None = None  # seconds for one call
+    group_labels: pd.Index | None = None  # what each of the integers in groups stands for
 
     @classmethod
     def from_data(
@@ -76,11 +77,14 @@ class Problem:
                 raise ValueError(
                     "The simulator has an argument X, so it needs covariates. Pass both X and y."
                 )
+        labels = None
         if groups is not None:
-            groups = _check_groups(groups, len(observed), prior)
+            groups, labels = _check_groups(groups, len(observed), prior)
         index = data.index if isinstance(data, pd.Series | pd.DataFrame) else None
         problem = cls(simulator, prior, observed, covariates, groups, names, index, allow_missing)
-        return replace(problem, layout=layout, on_error=on_error, timeout=timeout)
+        return replace(
+            problem, layout=layout, on_error=on_error, timeout=timeout, group_labels=labels
+        )
 
     @functools.cached_property
     @np.errstate(all="ignore")
@@ -142,14 +146,14 @@ def as_prior(simulator: Any, prior: Any) -> Prior:
     return prior if isinstance(prior, Prior) else Prior(prior)
 
 
-def _check_groups(groups: Any, n_rows: int, prior: Prior) -> np.ndarray:
+def _check_groups(groups: Any, n_rows: int, prior: Prior) -> tuple[np.ndarray, pd.Index]:
     if "groups" in prior.distributions:
         raise ValueError("A parameter is named 'groups', as is an argument of fit. Rename it.")
     if np.shape(groups) != (n_rows,):
         raise ValueError(
             f"groups must have a label for each of the {n_rows} rows; got shape {np.shape(groups)}."
         )
-    codes = pd.factorize(np.asarray(groups), sort=True)[0]
+    codes, labels = pd.factorize(np.asarray(groups), sort=True)
     if n_missing := (codes < 0).sum():
         raise ValueError(f"{n_missing} rows have no label in groups. Drop them, or label them.")
-    return codes
+    return codes, pd.Index(labels)

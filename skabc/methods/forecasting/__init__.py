@@ -1,0 +1,1 @@
+"""Predictions of rows given what precedes them, from a learned likelihood."""
