@@ -16,10 +16,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from trust_problems import PROBLEMS
+from trust_later import LATER
+from trust_problems import PROBLEMS as FIRST
 
 import skabc
 
+PROBLEMS = FIRST | LATER
 ON_SAMPLES = ["CalibratedABC", "NeuralLikelihood", "HellingerABC", "CvMABC", "WassersteinABC"]
 ON_SUMMARIES = ["SummaryABC", "SyntheticLikelihood"]
 ESTIMATORS = [*ON_SAMPLES, "MDEstimator", *ON_SUMMARIES]
@@ -29,6 +31,8 @@ STORE = Path(__file__).parent / "results" / "trust.jsonl"
 def applies(name, problem):
     if name in ON_SUMMARIES:
         return problem.summary is not None
+    if name == "WassersteinABC":  # Exact transport on two columns takes minutes a fit.
+        return len(problem.data) == 1 and problem.data[0].ndim == 1
     return name != "MDEstimator" or problem.regular
 
 
@@ -56,15 +60,13 @@ def run(options):
     stored, records = {(r["problem"], r["estimator"], r["seed"]): r for r in stored}, []
     for seed in range(options.first, options.first + options.seeds):
         for label in options.problems:
-            problem, exact = (
-                PROBLEMS[label](np.random.default_rng([seed, zlib.crc32(label.encode())])),
-                None,
-            )
+            rng = np.random.default_rng([seed, zlib.crc32(label.encode())])
+            problem, exact = PROBLEMS[label](rng), None
             for name in [name for name in options.estimators if applies(name, problem)]:
                 if options.afresh or not (record := stored.get((label, name, seed))):
                     exact, started = exact or problem.exact(), time.process_time()
                     record = {"problem": label, "estimator": name, "seed": seed}
-                    record |= {"later": problem.later} | judge(name, problem, exact, seed)
+                    record |= {"later": label in LATER} | judge(name, problem, exact, seed)
                     record["seconds"] = round(time.process_time() - started, 1)
                     with STORE.open("a") as file:
                         print(json.dumps(record), file=file)

@@ -29,7 +29,6 @@ class Problem:
     summary: object = None  # sufficient, for the estimators that need one
     regular: bool = True  # whether an estimate and its standard error should match the posterior
     options: dict = field(default_factory=dict)
-    later: bool = False
 
     def exact(self):
         """The posterior's means and sds, on a grid that closes in on its mass."""

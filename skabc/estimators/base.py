@@ -159,7 +159,9 @@ class Estimator(BaseEstimator, ABC):
 
     def _is_sharp(self) -> bool:
         """Whether the settings ask for all that the comparison can tell, and add no width."""
-        return getattr(self, "tolerance", None) is None
+        weights = getattr(self, "weights", "optimal")
+        optimal = isinstance(weights, str) and weights == "optimal"
+        return optimal and getattr(self, "tolerance", None) is None
 
     def _distance(self) -> Distance | None:
         """A new, unfitted distance, if the estimator compares data by one."""

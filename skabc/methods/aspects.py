@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial.legendre import legvander
 from scipy import special, stats
 
+from skabc.methods.column_scores import ColumnScores
 from skabc.utils.autocorrelation import autocorrelations, standardise
 
 DESCRIPTIONS = {
@@ -30,8 +31,6 @@ DESCRIPTIONS = {
 _DEGREE = 8
 # Levels of the outer quantiles. With the extremes alone, outliers would pass for a heavy tail.
 _OUTER = np.array([0, 0.025, 0.05, 0.1, 0.9, 0.95, 0.975, 1])
-# The scores at which the model's quantiles are read.
-_KNOTS = np.linspace(-3.5, 3.5, 57)
 # Pairs of columns, nearest first, and covariates: more would drown a misfit in noise.
 _MAX_PAIRS = _MAX_COVARIATES = 20
 # Share of each tail that is clipped for a row's centre and scale, since moments may not exist.
@@ -53,22 +52,6 @@ class Residuals:
 
     def __call__(self, datasets: np.ndarray) -> np.ndarray:
         return (datasets - self.centre) / self.scale
-
-
-class _Scores:
-    """The normal scores of one column. Beyond the model's range they grow as a logarithm."""
-
-    def __init__(self, values: np.ndarray) -> None:
-        values = np.sort(values[np.isfinite(values)]) if np.isfinite(values).any() else np.zeros(1)
-        self.knots = np.unique(values[(special.ndtr(_KNOTS) * len(values)).astype(int)])
-        below, up_to = (np.searchsorted(values, self.knots, side) for side in ("left", "right"))
-        self.scores = special.ndtri((below + up_to) / (2 * len(values)))
-        self.step = np.ptp(self.knots) / np.ptp(_KNOTS) or 1.0
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        beyond = values - values.clip(self.knots[0], self.knots[-1])
-        scores = np.interp(values, self.knots, self.scores)
-        return np.nan_to_num(scores + np.sign(beyond) * np.log1p(np.abs(beyond) / self.step))
 
 
 @dataclass
@@ -99,7 +82,7 @@ class Aspects:
             columns.append(self.residuals.centre.reshape(n, -1))
             self.design = _polynomials(np.hstack(columns), 2)
         rows = np.concatenate([self.prepare(dataset) for dataset in self.pilot])
-        self.scores = [_Scores(column) for column in rows.reshape(len(rows), -1).T]
+        self.scores = [ColumnScores(column) for column in rows.reshape(len(rows), -1).T]
         self.persistent = False
         if self.lags:
             typical = [_lag_one(self.prepare(data)) for data in self.pilot if len(data) > 1]

@@ -2,8 +2,9 @@
 
 Draw θ from the answer, simulate a data set for each, and regress θ on statistics of those. If the
 answer is the posterior, a second data set tells as much as the first did, and so explains half the
-variance of θ at most; if it is k times too wide, k² / (1 + k²). At the observed statistics the
-regression should give back the answer's own mean. Poor statistics hide a fault, but invent none.
+variance of θ at most; if it is k times too wide, R² = k² / (1 + k²). At the observed statistics the
+regression should give back the answer's own mean; if that is δ sds off, it moves by R² δ.
+Statistics with only a share k² < 1 of the information add noise of sd (1 - R²) √(1 - k²) to that.
 """
 
 from collections.abc import Mapping
@@ -20,23 +21,31 @@ from skabc.problem import Prior
 from skabc.problem.matching import LONGER
 from skabc.problem.prior import Draw
 from skabc.simulation import Simulation, Statistic
+from skabc.utils.samples import is_sorted
 from skabc.utils.weights import covariance_root, moments, resample
 
-# The check's share of the budget; the fewest simulations worth it, and enough to measure 4%.
-_SHARE, _FEWEST, _MOST = 0.03, 60, 1000
+# The check's share of the budget; the fewest simulations worth it, and enough to measure 2%.
+_SHARE, _FEWEST, _MOST = 0.03, 60, 4000
 # The most that it adds to a fit that ended far within its budget.
 _OF_SPENT = 0.1
-# Whole data sets, which show the model's range: a share of those, and the numbers held at once.
-_WHOLE_SHARE, _WHOLE_NUMBERS = 0.15, 2_000_000
-# More columns would drown the regression in statistics.
-_MOST_COLUMNS = 10
-# What is too wide, as a multiple of the sd that the statistics give; and too far off, in sds. Two
-# sound methods that use the data differently may differ by half of that.
-_TOO_WIDE, _TOO_FAR = 1.45, 1.0
+# Whole data sets, which show the model's range: a share of those, and the most sets and numbers.
+_WHOLE_SHARE, _MOST_WHOLE, _WHOLE_NUMBERS = 0.15, 200, 2_000_000
+# More columns, or lags, would drown the regression in statistics.
+_MOST_COLUMNS, _LAGS = 10, 2
+# What is too wide, as a multiple of the sd that the statistics give, and too far off, in sds.
+_TOO_WIDE, _TOO_FAR = 1.4, 0.75
+# Data past this quantile of the simulations' leverage may hold outliers, which move the statistics
+# but not a robust fit. Then only this many sds are too far.
+_TYPICAL, _TOO_FAR_FOR_OUTLIERS = 0.99, 2.0
+# Rows beyond the range of all simulations are left out; of such data, beyond that of most too.
+_RANGES = (1.0, 0.9)
+# A second data set can tell far more than the first of which of fewer whole numbers is right.
+_FEWEST_VALUES = 8
 # Failures shape the posterior if they move a mean by this many sds, or are this common in it.
 _SHAPED, _MOST_FAILING = 0.1, 0.5
-# Standard errors that a shift must stand out by: a fit has many parameters, and few faults.
-_MARGIN = 3.5
+# Standard errors that a shift must stand out by: a fit has many parameters, and few faults. The
+# second is for an error of which only an upper bound is known.
+_MARGIN, _BOUND_MARGIN = 3.5, 2.5
 # The quantiles at which distribution functions are compared, and the ridge penalties tried.
 _LEVELS, _PENALTIES = np.linspace(0, 1, 21), np.logspace(-6, 1, 8)
 
@@ -96,33 +105,39 @@ def check_answer(simulation: Simulation, answer: Answer, rng: np.random.Generato
         size //= 2
         if message := _shaped_by_failures(simulation, draw(_MOST), size, rng):
             return Findings(message)
-    n_whole = max(min(int(_WHOLE_SHARE * size), _WHOLE_NUMBERS // observed.size), 2)
+    n_whole = max(min(int(_WHOLE_SHARE * size), _MOST_WHOLE, _WHOLE_NUMBERS // observed.size), 2)
     datasets, n = simulation.datasets(draw(n_whole)), len(observed)
     if not (lengths := list(map(len, datasets))):
         return Findings()
     if not min(lengths) / LONGER <= n <= max(lengths) * LONGER:
         return Findings(_other_length(int(np.median(lengths)), n) if answer.by_distance else None)
-    statistic, samples = answer.summary, [observed]
+    statistic, samples = answer.summary, [observed] * 3
     if answer.is_whole_sample:
-        if n < FEWEST_ROWS:  # A second sample of so few rows can tell far more than the first.
+        if n <= 2:
             return Findings()
-        if message := _unlike(observed, datasets):
+        if n >= FEWEST_ROWS and (message := _unlike(observed, datasets)):
             return Findings(message)
         statistic = _FirstColumns(observed, datasets)
-        samples = [observed[_ordinary(observed, datasets, answer.outliers)], observed]
+        samples = [observed[_ordinary(observed, datasets, answer.outliers, x)] for x in _RANGES]
+        samples.append(observed)
     if statistic is None or not answer.is_sharp:
         return Findings()
     points, targets = draw(size - n_whole), np.vstack([statistic(x[None]) for x in samples])
     values = simulation.run(points, statistic, targets.shape[1:])
     if (kept := ~np.isnan(values[:, 0])).sum() < _FEWEST / 2:
         return Findings()
-    return _compare(simulation.prior, answer, points[kept], values[kept], targets)
+    # A fitted mean and scale cost the first sample rows that they do not cost the second.
+    slack = (n - 1) / (n - 2) if answer.is_whole_sample else 1.0
+    return _compare(simulation.prior, answer, points[kept], values[kept], targets, slack)
 
 
-def _ordinary(observed: np.ndarray, datasets: list[np.ndarray], outliers: Any) -> np.ndarray:
-    """The rows that a robust fit goes by: not set aside, and within the simulated range."""
-    rows, n = np.concatenate(datasets), len(observed)
-    beyond = (observed < np.fmin.reduce(rows)) | (observed > np.fmax.reduce(rows))
+def _ordinary(
+    observed: np.ndarray, datasets: list[np.ndarray], outliers: Any, level: float
+) -> np.ndarray:
+    """The rows that are not set aside, nor beyond the range of this share of the data sets."""
+    ends, n = np.array([[-np.fmin.reduce(x), np.fmax.reduce(x)] for x in datasets]), len(observed)
+    below, above = np.quantile(np.nan_to_num(ends, nan=np.inf), level, axis=0, method="higher")
+    beyond = (observed < -below) | (observed > above)
     odd = beyond.reshape(n, -1).any(axis=1) | (False if outliers is None else outliers[-n:])
     return ~odd | (odd.all() or np.isnan(observed).any())
 
@@ -152,7 +167,8 @@ class _FirstColumns:
     def __init__(self, observed: np.ndarray, datasets: list[np.ndarray]) -> None:
         self.columns = slice(_MOST_COLUMNS if observed.ndim > 1 else None)
         some = [data[..., self.columns] for data in datasets]
-        self.aspects = Aspects(observed[..., self.columns], some, None, 0, None)
+        lags = 0 if is_sorted(observed) else _LAGS
+        self.aspects = Aspects(observed[..., self.columns], some, None, lags, None)
 
     def __call__(self, datasets: np.ndarray) -> np.ndarray:
         return self.aspects(datasets[..., self.columns])
@@ -205,52 +221,68 @@ def _normal_scores(values: np.ndarray) -> np.ndarray:
 
 
 def _compare(
-    prior: Prior, answer: Answer, points: np.ndarray, values: np.ndarray, targets: np.ndarray
+    prior: Prior,
+    answer: Answer,
+    points: np.ndarray,
+    values: np.ndarray,
+    targets: np.ndarray,
+    slack: float,
 ) -> Findings:
     """Regress the parameters on statistics ``(n, f)``, and judge the answer's width and place.
 
-    The ``targets`` are the statistics of the ordinary rows and, last, those of all the rows.
+    The ``targets`` are the statistics of the rows within each of the ranges, and of all the rows.
+    ``slack`` multiplies what counts as too wide and too far.
     """
-    scores = _normal_scores(prior.values(points))
-    # A second data set can tell far more than the first of which whole number is right.
-    judged = scores.any(axis=0) & ~prior.discrete
+    parameters = prior.values(points)
+    n_values = np.array([len(np.unique(column)) for column in parameters.T])
+    judged = n_values >= _FEWEST_VALUES
     varying = values.std(axis=0) > 1e-9 * np.abs(values).max(axis=0)
     if not (judged.any() and varying.any()):
         return Findings()
-    n, scores, values = len(points), scores[:, judged], values[:, varying]
+    n, z, values = len(points), stats.zscore(parameters[:, judged]), values[:, varying]
     values, targets = ((x - values.mean(0)) / values.std(0) for x in (values, targets[:, varying]))
-    ridge = RidgeCV(n * _PENALTIES, alpha_per_target=True).fit(values, scores)
+    ridge = RidgeCV(n * _PENALTIES, alpha_per_target=True).fit(values, z)
     unexplained = np.clip(-np.atleast_1d(ridge.best_score_), 1e-12, 1)  # On held-out rows.
     fitted, found = (ridge.predict(x).reshape(len(x), -1) for x in (values, targets))
-    shifts = pd.Series(found[0], np.compress(judged, prior.names))
-    # Against the answer as its prior, the regression makes only this part of a move.
-    pull = (found[-1] - shifts) / np.maximum(1 - unexplained, 0.5)
+    names, gain = np.compress(judged, prior.names), 1 / np.maximum(1 - unexplained, 0.5)
+    moves, pull = found[:2], pd.Series(gain * (found[-1] - found[0]), names)
     if answer.uses_prior:  # The data pull against it, and counted twice they would pull further.
         heights = prior.log_density(points)
-        slopes = np.linalg.lstsq(scores, heights - heights.mean())[0]
-        shifts += (scores - fitted).T @ (scores - fitted) / n @ slopes
+        slopes = np.linalg.lstsq(z, heights - heights.mean())[0]
+        moves = moves + (z - fitted).T @ (z - fitted) / n @ slopes
+    widths = pd.Series(np.sqrt(1 / unexplained - 1), names)
+
     axes, sizes, _ = np.linalg.svd(values.T, full_matrices=False)
-    gains = sizes / (sizes**2 + np.atleast_1d(ridge.alpha_)[:, None])
-    errors = np.sqrt(unexplained * (((targets[0] @ axes * gains) ** 2).sum(axis=1) + 1 / n))
-    widths = pd.Series(np.sqrt(1 / unexplained - 1), shifts.index)
+    weights = (sizes / (sizes**2 + np.atleast_1d(ridge.alpha_)[:, None])).T ** 2
+    leverage, usual = (targets[0] @ axes) ** 2 @ weights, (values @ axes) ** 2 @ weights
+    errors = gain * np.sqrt(unexplained * (leverage + 1 / n))
+    blindness = gain * unexplained * np.sqrt((1 - widths**2).clip(0))
+    typical = (leverage <= np.quantile(usual, _TYPICAL, axis=0)).all()
+    shifts = pd.Series(gain * (moves[0] if typical else min(moves, key=np.linalg.norm)), names)
+    limits = np.maximum(
+        slack * _TOO_FAR + errors if typical else _TOO_FAR_FOR_OUTLIERS + _MARGIN * errors,
+        np.hypot(_MARGIN * errors, _BOUND_MARGIN * blindness),
+    )
+    remedy = (
+        "Raise n_simulations, use fewer summaries, or use NeuralLikelihood."
+        if answer.summary
+        else "The budget is too small, or the comparison blurs something, such as a tail, an edge, "
+        "an atom or the order of the rows. Raise n_simulations, or use NeuralLikelihood or "
+        "CalibratedABC."
+    )
     message = None
-    if len(far := shifts[shifts.abs() > _TOO_FAR + _MARGIN * errors]):
-        message = (
-            f"Fresh simulations place the data at least this many sds from the estimate: "
-            f"{_listed(far, '+.1f')}. The model may not fit, the prior and its bounds may not "
-            "cover the data, or the fit missed something. Run check_fit, and compare with "
-            "NeuralLikelihood."
-        )
     # The relative error of a width is about √(2 / n).
-    elif len(wide := widths[widths > _TOO_WIDE * np.exp(np.sqrt(2 / n))]):
+    if len(wide := widths[widths > slack * _TOO_WIDE * np.exp(np.sqrt(2 / n))]):
         message = (
-            f"Fresh simulations show that the intervals are at least this many times wider than "
-            f"the data allow: {_listed(wide, '.1f')}. "
-        ) + (
-            "Raise n_simulations, use fewer summaries, or use NeuralLikelihood."
-            if answer.summary
-            else "The budget is too small, or the comparison blurs something, such as a tail, an "
-            "edge or an atom. Raise n_simulations, or use NeuralLikelihood or CalibratedABC."
+            "Fresh simulations show that the intervals are at least this many times wider than "
+            f"the data allow: {_listed(wide, '.1f')}. {remedy}"
+        )
+    if len(far := shifts[shifts.abs() > limits]) and not (typical and message):
+        message = (
+            "Fresh simulations place the data about this many sds from the estimate: "
+            f"{_listed(far, '+.1f')}. The fit may have missed something, the model may not fit, "
+            "or the prior and its bounds may not cover the data. Run check_fit, and compare with "
+            "NeuralLikelihood."
         )
     return Findings(message, pull)
 

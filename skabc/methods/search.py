@@ -18,8 +18,9 @@ from skabc.utils.weights import moments, whitener
 # Points tried in the first stage and in the others, for each parameter plus one, and in
 # the smallest stage worth running.
 _FIRST_STAGE, _STAGE, _SMALLEST_STAGE = 4000, 1200, 400
-# Effective draws of the first stage, for each parameter plus one.
-_DRAWS = 20
+# Effective draws of the first stage: the fewest for each parameter plus one, and a share of its
+# simulations. At a third of that share, the tolerance falls so far that some runs lose a mode.
+_DRAWS, _DRAWS_SHARE = 20, 0.015
 # Simulations for each coefficient of a local regression, below which a fit cannot work.
 _LEAST_BUDGET = 200
 # Rows that a pooled sample needs before it stops matching outliers by luck.
@@ -98,7 +99,7 @@ def search(
 
     # The closest draws soon lie in one mode, whereas weighed draws keep them all.
     start, size = leave_plateau(simulation, distance), afford(_FIRST_STAGE, 1)
-    n_draws = min(_DRAWS * (prior.dim + 1), size // 4)
+    n_draws = max(min(_DRAWS * (prior.dim + 1), size // 4), int(_DRAWS_SHARE * size))
     first = smc(prior, simulation.rounds(distance.measure), size, n_draws, start=start)
     messages += lost(first, distance)
     measure: Statistic = distance.measure
@@ -124,7 +125,8 @@ def search(
     if distance.plateau < np.inf and affordable and _leaves_rows_out(simulation, found.last, rng):
         # A bounded distance feels no pull from rows far away, which a rare component may explain.
         rival = close_in(run_stage(Guide(observed), _FIRST_STAGE // 2, 1, None))
-        return rival if rival.last.tolerance < found.last.tolerance else found
+        if rival.last.tolerance < found.last.tolerance:
+            return found._replace(last=rival.last)
     return found
 
 

@@ -28,6 +28,9 @@ def check_n_summaries(n_summaries: int) -> None:
 class Summary(BaseEstimator, ABC):
     """A fixed number of statistics of a data set, which is ``(n,)`` or ``(n, k)``.
 
+    A subclass's `fit` sets ``names_``, and its `compute` returns ``(batch, f)``. If the statistics
+    are means over rows, `terms` returns those rows' terms, as HAC and clustered errors need.
+
     Attributes
     ----------
     names_ : list of str

@@ -16,7 +16,8 @@ from skabc.models import GAndK, Normal, NormalMixture
 NAMED = [HellingerABC, CvMABC, WassersteinABC]
 Y = np.random.default_rng(0).normal(10, 2, 100)
 QUICK = {"n_simulations": 40_000, "n_particles": 400, "random_state": 0}
-may_be_wide = pytest.mark.filterwarnings("ignore:Fresh simulations show that the intervals")
+# These distances lose some information, which a fit may tell. The tests judge its values.
+pytestmark = pytest.mark.filterwarnings("ignore:Fresh simulations")
 
 
 def assert_near_exact(estimator, mean, sd, widest=2):
@@ -25,7 +26,6 @@ def assert_near_exact(estimator, mean, sd, widest=2):
     assert np.all((estimator.posterior_.std() / sd).between(0.85, widest))
 
 
-@may_be_wide
 @pytest.mark.parametrize("distance", skabc.distances.NAMED)
 def test_every_distance_is_near_exact_bayes(distance):
     estimator = DistanceABC(Normal(), distance=distance, **QUICK).fit(Y)
@@ -94,7 +94,6 @@ def test_hellinger_ignores_the_outliers_in_newcombs_data(public_data):
     np.testing.assert_allclose(estimator.params_, [27.7, 5.1], atol=0.35)
 
 
-@may_be_wide
 def test_cvm_finds_the_narrow_components_of_the_mixture():
     y = NormalMixture()(-2, 0.5, 1, 1, 100, np.random.default_rng(0))
     estimator = CvMABC(NormalMixture(), random_state=0).fit(y)

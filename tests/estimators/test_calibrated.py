@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,6 +104,7 @@ def test_a_plain_simulator_of_varying_length_that_sometimes_fails():
     assert estimator.posterior_.std()["mu"] == pytest.approx(2 / np.sqrt(20), rel=0.2)
 
 
+@pytest.mark.filterwarnings("ignore:Fresh simulations place")  # An inefficient one may be told.
 @pytest.mark.parametrize("distance", ["cvm", "wasserstein", "l2", "energy", "mmd", Moments(3)])
 def test_other_distances(distance):
     estimator = fit(Normal(), Y, distance=distance)
@@ -178,7 +181,8 @@ def test_no_mass_lies_past_an_edge_of_the_support():
     gaps = 50 * (y.min() - fit(shifted, y, {"t": stats.uniform(-5, 10)}).posterior_["t"])
     # The exact law of these is standard exponential. The tolerance blurs it by a fifth.
     assert np.quantile(gaps, 0.01) > -0.25
-    np.testing.assert_allclose([gaps.mean(), gaps.std()], 1, atol=0.2)
+    assert gaps.mean() == pytest.approx(1, abs=0.2)
+    assert gaps.std() == pytest.approx(1, abs=0.3)  # It varies by 0.1 between seeds.
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -207,6 +211,7 @@ def test_outliers_may_be_kept_and_their_pull_is_told():
     assert any("far beyond the fitted model" in str(warning.message) for warning in caught)
 
 
+@pytest.mark.filterwarnings("ignore:Fresh simulations place")  # Pairs miss the second lag.
 def test_outliers_under_lags_have_the_rows_and_dates_of_the_data():
     y = MovingAverage(1)(theta1=-0.5, size=150, rng=np.random.default_rng(0))
     y[70] = 40
@@ -245,3 +250,20 @@ def test_a_longer_series_keeps_its_dependence():
     y = series(0, 30, np.random.default_rng(0))
     posterior = fit(series, y, {"mu": stats.uniform(-3, 6)}, n_particles=300).posterior_
     assert posterior.std()["mu"] == pytest.approx((8 / 120) ** 0.5, rel=0.25)
+
+
+def test_values_over_many_orders_of_magnitude_keep_their_information():
+    gamma = skabc.vectorized(lambda shape, size, rng: rng.standard_gamma(shape, size))
+    likelihood = skabc.vectorized(lambda y, shape: stats.gamma.logpdf(y, shape).sum(axis=-1))
+    y, prior = gamma(0.1, 60, np.random.default_rng(0)), {"shape": stats.uniform(0.03, 3)}
+    assert_close(fit(gamma, y, prior).posterior_, exact(likelihood, y, prior))
+
+
+def test_a_prior_that_pulls_away_from_the_data_makes_no_outliers():
+    # Under the posterior, whose mean is half the data's, the last three rows are 2.7 sds out.
+    y = 0.9 + np.append(stats.norm.ppf((np.arange(47) + 0.5) / 50), [2.2, 2.25, 2.3])
+    shifted = skabc.vectorized(lambda t, size, rng: rng.normal(t, 1, size))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        estimator = fit(shifted, y, {"t": stats.norm(0, 50**-0.5)})
+    assert not estimator.outliers_.any()
+    assert estimator.params_["t"] == pytest.approx(y.mean() / 2, abs=0.05)

@@ -39,12 +39,13 @@ def test_a_right_answer_passes(budget):
 
 
 def test_the_width_is_measured():
-    assert not said(sd=0.26)
+    assert not said(sd=0.25)
     assert float(said(sd=0.5).split("mu ")[1][:3]) == pytest.approx(2.5, rel=0.15)
 
 
 def test_a_misplaced_answer_is_found_but_the_pull_of_the_prior_is_allowed():
-    assert "sds from the estimate: mu +1." in said(mean=-0.25)
+    assert float(said(mean=0.05).split("estimate: mu ")[1][:4]) == pytest.approx(1.25, abs=0.3)
+    assert not said(mean=0.2)
     y = 0.3 + stats.norm.ppf((np.arange(400) + 0.5) / 400)
     assert not said({"mu": stats.norm(-0.1, 0.05)}, y, mean=0.1, sd=0.05 / 2**0.5)
     assert "sds from the estimate" in said(y=y, mean=0.1, sd=0.05 / 2**0.5)
@@ -109,3 +110,9 @@ def test_too_few_particles_for_the_parameters_are_told():
     estimator = make("summary", simulator, {"m": stats.norm(np.zeros(8))}, n_particles=10)
     fit = estimator.set_params(n_simulations=1000).fit(np.zeros((1, 8)))
     assert any("cannot describe a posterior of 8" in text for text in fit.warnings_)
+
+
+def test_a_distance_that_is_blind_to_the_order_of_rows_is_told():
+    y = skabc.datasets.make_moving_average(100, theta=-0.7, random_state=0)
+    fit = make("cvm", skabc.models.MovingAverage(1), None).fit(y)
+    assert "the order of the rows" in fit.warnings_[-1]

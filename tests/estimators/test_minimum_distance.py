@@ -187,6 +187,7 @@ def spread(estimator):
     return estimator.summary().iloc[:, 1].to_numpy()
 
 
+@pytest.mark.filterwarnings("ignore:Fresh simulations place")  # CvM is inefficient for a scale.
 @pytest.mark.parametrize("distance", ["hellinger", "cvm"])
 @pytest.mark.parametrize("kind", [MDEstimator, skabc.CalibratedABC])
 def test_a_prior_vastly_wider_than_the_data(kind, distance):

@@ -11,10 +11,11 @@ from skabc.methods.calibrated.statistic import LocalStatistic, learn_statistic
 from skabc.methods.features import bounded_features, masked_roots, n_predictive
 from skabc.methods.local_regression import simulate_design
 from skabc.methods.search import Found
+from skabc.problem import Prior
 from skabc.samplers import Particles
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.simulation import Simulation, Statistic
-from skabc.utils.weights import resample
+from skabc.utils.weights import normalise, resample
 
 
 class _Pass(NamedTuple):
@@ -34,6 +35,8 @@ _DESIGN_PER_FEATURE = 20
 _DESIGN_BYTES = 120_000_000
 # The scan's model gives no draw more weight than this quantile of the weights.
 _CENTRAL = 0.5
+# Nor does it divide by a prior density below this quantile of the draws'.
+_LOWEST_PRIOR = 0.05
 # No step takes more than this share of the budget that is left.
 _MOST = 0.15
 # The first proposal's share for wherever single data sets came close, so that no mode is lost.
@@ -77,9 +80,14 @@ def calibrate(
     return _learn(simulation, distance, observed, fitted, cloud, everywhere, _FINAL, keep, rng)
 
 
-def _central(particles: Particles) -> np.ndarray:
-    """Weights without the heaviest draws, which lie in tails too thinly sampled to trust."""
-    return np.minimum(particles.weights, np.quantile(particles.weights, _CENTRAL))
+def _by_likelihood(particles: Particles, prior: Prior) -> np.ndarray:
+    """Weights for the scan's model. A prior that pulls it from the data must make no outliers.
+
+    The heaviest draws lie in tails too thinly sampled to trust, so the weights are truncated.
+    """
+    weights = np.minimum(particles.weights, np.quantile(particles.weights, _CENTRAL))
+    heights = prior.log_density(particles.points)
+    return normalise(np.log(weights + 1e-300) - heights.clip(np.quantile(heights, _LOWEST_PRIOR)))
 
 
 def _afford(simulation: Simulation, wanted: int) -> int:
@@ -101,7 +109,7 @@ def _learn(
     features: Statistic
     if isinstance(distance, Hellinger):
         size = _afford(simulation, n_predictive(len(observed)))
-        points = fitted.points[resample(_central(fitted), size, rng)]
+        points = fitted.points[resample(_by_likelihood(fitted, simulation.prior), size, rng)]
         roots = masked_roots(simulation, observed, points, settings.lenient, keep)
         predictive, n_gross = roots.axis.sample, int(keep * roots.axis.is_gross(observed).sum())
         features, target, outliers = roots, roots.observed, roots.outliers

@@ -8,11 +8,14 @@ from scipy.ndimage import maximum_filter1d
 from scipy.special import ndtr, ndtri
 
 from skabc.distances.base import by_column, count_rows, directions
+from skabc.methods.column_scores import ColumnScores
 from skabc.utils.samples import robust_scale
 from skabc.utils.weights import whitener
 
 # The axis is a table over cells of asinh(x / scale): this many to a unit, for this many units.
 _CELLS, _UNITS = 1024, 16
+# A column with this share of its values in one cell is first put on its normal scores: slower.
+_CROWDED = 0.02
 # A value's cell is looked up by its leading bits in single precision, dropping this many.
 _DROPPED_BITS = 14
 # The greatest normal score. The first and last bins are for values so far out that only this
@@ -54,6 +57,8 @@ class NormalScores:
         self.sample = np.concatenate([x[i % step :: step] for i, x in enumerate(datasets)])
         rows = self.sample.reshape(len(self.sample), -1)
         some = rows[:: len(rows) // 5000 + 1]
+        self.warps = {j: ColumnScores(rows[:, j]) for j, x in enumerate(some.T) if _is_crowded(x)}
+        some = self._warp(some.T).T
         self.centre = np.median(some, axis=0)
         scales = np.array([robust_scale(column) or 1.0 for column in some.T])
         self.scales, lines = scales, np.ones((1, 1))
@@ -75,9 +80,14 @@ class NormalScores:
         size = _GROUP_NUMBERS // (len(self.directions) * max(map(len, datasets))) + 1
         return (datasets[start : start + size] for start in range(0, len(datasets), size))
 
+    def _warp(self, columns: np.ndarray) -> np.ndarray:
+        if not self.warps:
+            return columns
+        return np.array([self.warps.get(j, np.asarray)(x) for j, x in enumerate(columns)])
+
     def standardise(self, datasets: np.ndarray) -> np.ndarray:
         """The columns ``(k, batch, m)``, in robust sds from the model's median."""
-        columns = np.subtract(by_column(datasets), self.centre[:, None], order="C")
+        columns = np.subtract(self._warp(by_column(datasets)), self.centre[:, None], order="C")
         columns *= 1 / self.scales[:, None]
         limit = np.sinh(_UNITS)
         return (
@@ -115,6 +125,12 @@ class NormalScores:
         occupied = count_rows(cells, self.tables.shape[1])
         near = maximum_filter1d(occupied, 2 * round(_FAR_MARGIN * _CELLS) + 1) > 0
         return near | ((self.tables > 0) & (self.tables < N_BINS - 1))
+
+
+def _is_crowded(column: np.ndarray) -> bool:
+    """Whether a cell would merge many distinct values, as among several orders of magnitude."""
+    values, size = np.unique(column), int(_CROWDED * len(column)) + 2
+    return bool((values[size:] - values[:-size] < robust_scale(column) / _CELLS).any())
 
 
 @functools.cache
