@@ -14,6 +14,7 @@ from skabc import plot
 from skabc.diagnostics.bands import LEVELS, simultaneous_band
 from skabc.diagnostics.inputs import check_estimator, problem_of
 from skabc.diagnostics.report import Report
+from skabc.estimators.neural import NeuralLikelihood
 from skabc.model_selection.fits import quiet_copy
 from skabc.model_selection.repeats import repeat
 from skabc.simulation import successes
@@ -107,6 +108,7 @@ def check_calibration(
     n_replications: int = 200,
     simulator: Callable[..., Any] | None = None,
     alpha: float = 0.05,
+    reuse: bool = True,
     n_jobs: int | None = None,
     random_state: Any = None,
     verbose: bool | str = "auto",
@@ -127,6 +129,10 @@ def check_calibration(
         log-likelihood, or to see what a wrong model does.
     alpha : float, default=0.05
         The chance of a false alarm, over all parameters and levels together.
+    reuse : bool, default=True
+        Whether the fits of a `skabc.NeuralLikelihood` share networks for the whole prior, which
+        each corrects on simulations of its own. All then cost the simulations of ten fits, and are
+        less precise than one, so a pass is the stronger for it. Confirm a failure without.
     n_jobs, random_state, verbose
         As for `skabc.model_selection.replicate`.
 
@@ -144,7 +150,14 @@ def check_calibration(
     if X is not None and y is None and np.ndim(X) == 0:
         X = np.zeros(check_count(X, "The number of rows"))
     step, problem = check_estimator(estimator, fitted=False), problem_of(estimator, X, y)
-    analyse = functools.partial(_ranks, quiet_copy(step, 0))
+    copy, shared = quiet_copy(step, 0), []
+    if (
+        reuse
+        and isinstance(copy, NeuralLikelihood)
+        and (spent := copy.share_prior(problem, size, rng))
+    ):
+        shared = [f"The fits shared networks from {spent:,} simulations; see reuse=."]
+    analyse = functools.partial(_ranks, copy)
     if simulator is not None:
         problem = dataclasses.replace(problem, simulator=simulator)
     points, datasets, _ = successes(problem, size, rng, step.n_jobs, step.verbose)
@@ -154,7 +167,7 @@ def check_calibration(
     # Whether a fit fails depends on the data alone, so the other ranks are still uniform.
     ranks, notes = repeat(analyse, cases, n_jobs, verbose)
     found = [row for row in ranks if row is not None]
-    return Calibration(pd.DataFrame(found, columns=problem.prior.names), alpha, notes)
+    return Calibration(pd.DataFrame(found, columns=problem.prior.names), alpha, [*shared, *notes])
 
 
 def _ranks(estimator: Any, arguments: dict, truth: np.ndarray, seed: int) -> np.ndarray:

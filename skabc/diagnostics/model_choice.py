@@ -1,4 +1,4 @@
-"""Posterior probabilities of several simulators, at one distance and one tolerance."""
+"""Posterior probabilities of several simulators, by ABC or by their learned likelihoods."""
 
 import functools
 import inspect
@@ -17,23 +17,27 @@ from skabc import plot
 from skabc.diagnostics.common_distance import blame, fit_common_distance
 from skabc.diagnostics.confusion import Confusion, confusion
 from skabc.diagnostics.evidence import sample_evidence
+from skabc.diagnostics.learned_evidence import compare_evidence
 from skabc.diagnostics.probabilities import ModelDraws, probability_path, shortfalls
 from skabc.diagnostics.report import Report
 from skabc.distances import Summaries, as_distance
 from skabc.estimators.abc import DistanceABC
+from skabc.estimators.neural import NeuralLikelihood
 from skabc.problem import Problem
 from skabc.problem.preparation import prepare
 from skabc.problem.prior import is_fixed
 from skabc.simulation import Simulation, progress_bar
 from skabc.utils.functions import is_vectorized
 from skabc.utils.table import Table
-from skabc.utils.validation import check_count, check_number, check_rng
+from skabc.utils.validation import check_count, check_number, check_option, check_rng
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # The least budget that leaves a model's search a few rounds.
 _MIN_SIMULATIONS = 1000
+# The default budget of each model under ABC.
+_N_SIMULATIONS = 200_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,7 +64,7 @@ class ModelComparison(Report):
     _compare: functools.partial
 
     def summary(self) -> Table:
-        """Probability, error, log evidence, effective size and least distance of each model."""
+        """Each model's probability and log evidence, with what shows their precision."""
         return self.table
 
     def plot(self, *, ax: Any = None) -> "Axes":
@@ -93,11 +97,13 @@ def compare_models(
     X: Any = None,
     y: Any = None,
     *,
+    method: str = "abc",
+    groups: Any = None,
     distance: Any = None,
     summary: Any = None,
     model_prior: Mapping[str, float] | None = None,
     transformer: Any = None,
-    n_simulations: int = 200_000,
+    n_simulations: int | None = None,
     n_particles: int = 512,
     tolerance: float | None = None,
     on_error: str = "raise",
@@ -106,10 +112,7 @@ def compare_models(
     random_state: Any = None,
     verbose: bool | str = "auto",
 ) -> ModelComparison:
-    """Probabilities in proportion to prior(model) P(distance ≤ tolerance | model).
-
-    They tend to the exact ones as the tolerance falls only if the distance sees all that tells the
-    models apart. For series, that needs a ``transformer`` or summaries of the dependence.
+    """The posterior probability of each of several models.
 
     Parameters
     ----------
@@ -117,8 +120,14 @@ def compare_models(
         By name, a built-in model or a pair ``(simulator, prior)``. The prior may fix every
         parameter, or be empty. A model is taken given its
         constraint and a successful simulation: it is not penalised for either.
-    X, y
+    X, y, groups
         The data, as for ``fit``.
+    method : {"abc", "likelihood"}, default="abc"
+        With "abc", probabilities are in proportion to prior(model) P(distance ≤ tolerance | model).
+        They tend to the exact ones as the tolerance falls only if the distance sees all that tells
+        the models apart; for series, that needs a ``transformer`` or summaries. "likelihood" takes
+        the evidence of `skabc.NeuralLikelihood`, which has no tolerance, and sees order, covariates
+        and groups.
     distance, transformer, on_error, timeout, n_jobs, random_state, verbose
         As for `skabc.DistanceABC`. The default distance is Hellinger's.
     summary : callable, Summary, or a list of these, optional
@@ -126,8 +135,8 @@ def compare_models(
         data, averaged over the models. `skabc.summaries.Learned` learns to predict the model.
     model_prior : dict, optional
         Positive prior weights by name; equal by default.
-    n_simulations : int, default=200_000
-        For each model.
+    n_simulations : int, optional
+        For each model: by default 200,000 for ABC, and else as for `skabc.NeuralLikelihood`.
     n_particles : int, default=512
         The effective sample size, over all models, that sets the tolerance.
     tolerance : float, optional
@@ -142,7 +151,16 @@ def compare_models(
     ----------
     Robert, Cornuet, Marin and Pillai (2011), PNAS 108, 15112-15117.
     """
-    budget = check_count(n_simulations, "n_simulations", _MIN_SIMULATIONS)
+    check_option(method, "method", ("abc", "likelihood"))
+    if method == "likelihood":
+        if distance is not None or tolerance is not None:
+            raise ValueError("method='likelihood' has no distance and no tolerance. Drop them.")
+        settings = {"summary": summary, "transformer": transformer, "n_simulations": n_simulations}
+        settings |= {"on_error": on_error, "timeout": timeout, "n_jobs": n_jobs}
+        data = {"X": X, "y": y, "groups": groups}
+        return _by_likelihood(models, data, model_prior, settings, random_state, verbose)
+    budget = _N_SIMULATIONS if n_simulations is None else n_simulations
+    budget = check_count(budget, "n_simulations", _MIN_SIMULATIONS)
     n_particles, rng = check_count(n_particles, "n_particles", 2), check_rng(random_state)
     floor = 0.0 if tolerance is None else check_number(tolerance, "tolerance", 0)
     if distance is not None and summary is not None:
@@ -151,7 +169,7 @@ def compare_models(
         distance = "hellinger" if summary is None else Summaries(summary)
     shared = {"distance": distance, "transformer": transformer, "n_jobs": n_jobs}
     shared |= {"on_error": on_error, "timeout": timeout}
-    problems = _problems(models, X, y, shared)
+    problems = _problems(models, {"X": X, "y": y, "groups": groups}, DistanceABC, shared)
     odds, first = _odds(model_prior, list(problems)), next(iter(problems.values()))
     measure = as_distance(distance)
     first = prepare(first, transformer, rng, unordered=measure.is_whole_sample)[0]
@@ -193,7 +211,26 @@ def compare_models(
     )
 
 
-def _problems(models: Any, X: Any, y: Any, shared: dict[str, Any]) -> dict[str, Problem]:
+def _by_likelihood(
+    models: Any, data: dict, model_prior: Any, settings: dict, random_state: Any, verbose: Any
+) -> ModelComparison:
+    problems = _problems(models, data, NeuralLikelihood, settings)
+    # One seed, so that a random transformer or summary is the same for all.
+    seed, odds = check_rng(random_state).integers(2**63), _odds(model_prior, list(problems))
+    options = settings | {"random_state": int(seed), "verbose": verbose}
+    table, messages = compare_evidence(problems, data, odds, **options)
+    for text in messages:
+        warnings.warn(text, ConvergenceWarning, stacklevel=3)
+    p, errors = table["probability"], table["mcse"]
+    path = pd.DataFrame(
+        [pd.concat({"probability": p, "mcse": errors})], pd.Index([0.0], name="tolerance")
+    )
+    options = settings | {"method": "likelihood", "model_prior": model_prior}
+    again = functools.partial(compare_models, models, **options)
+    return ModelComparison(p, errors, 0.0, path, messages, table, problems, again)
+
+
+def _problems(models: Any, data: dict, kind: Any, shared: dict[str, Any]) -> dict[str, Problem]:
     if not isinstance(models, Mapping) or len(models) < 2:
         raise ValueError("models must be a dict of two or more models by name.")
     problems = {}
@@ -207,7 +244,7 @@ def _problems(models: Any, X: Any, y: Any, shared: dict[str, Any]) -> dict[str, 
         if isinstance(fixed := pair[1], Mapping) and all(map(is_fixed, fixed.values())):
             pair = _Idle(pair[0]), {**fixed, _Idle.NAME: stats.uniform()}
         with blame(name):
-            problems[name] = DistanceABC(*pair, **shared).problem(X, y)
+            problems[name] = kind(*pair, **shared).problem(**data)
     return problems
 
 

@@ -52,11 +52,15 @@ class ModelDraws:
     def at(self, tolerance: float) -> dict[str, np.ndarray]:
         """Each model's probability, its Monte Carlo error, log evidence and effective size."""
         log_evidence, variances, sizes = np.transpose([_sums(m, tolerance) for m in self.models])
-        log_masses = log_evidence + self.log_odds
-        p = np.exp(log_masses - np.logaddexp.reduce(log_masses))
-        # The delta method: ∂p[i] / ∂ log evidence[j] = p[i] (δ[i, j] - p[j]).
-        errors = np.sqrt((np.diag(p) - np.outer(p, p)) ** 2 @ variances)
+        p, errors = from_evidence(log_evidence + self.log_odds, variances)
         return {"probability": p, "mcse": errors, "log evidence": log_evidence, "ess": sizes}
+
+
+def from_evidence(log_masses: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Probabilities and their errors, from log evidence plus log odds, and its variances."""
+    p = np.exp(log_masses - np.logaddexp.reduce(log_masses))
+    # The delta method: ∂p[i] / ∂ log evidence[j] = p[i] (δ[i, j] - p[j]).
+    return p, np.sqrt((np.diag(p) - np.outer(p, p)) ** 2 @ variances)
 
 
 def _sums(model: Evidence, tolerance: float) -> tuple[float, float, float]:

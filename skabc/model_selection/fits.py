@@ -1,5 +1,6 @@
 """Running a study's fits: in parallel, from a store where possible, and without losing any."""
 
+import contextlib
 import copy
 import functools
 import hashlib
@@ -11,10 +12,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from skabc.estimators.neural import NeuralLikelihood
 from skabc.model_selection.repeats import attempt_each
 from skabc.model_selection.store import Store
 from skabc.simulation.identity import agree, describe, digest, release
 from skabc.utils.fits import final_step
+from skabc.utils.threads import caught_warnings
 
 # What is kept of a fit, in the types of JSON.
 Result = dict[str, Any]
@@ -49,8 +52,10 @@ def run_fits(
     Of each estimator, the first stored fit is run again. Stored fits are of one *generation* if the
     estimator behaved alike in them, and a generation is reused if that fit still agrees with it.
     """
+    first = {fit.name: fit for fit in reversed(fits)}
+    primed = {name: _primed(estimators[name], fit) for name, fit in first.items()}
     # The estimators go with the function, which a worker receives once.
-    run = functools.partial(_fit, estimators, level)
+    run = functools.partial(_fit, primed, level)
     keys = [_key(estimators[fit.name], fit, level) for fit in fits] if store else []
     stored = [store.get(key) for key in keys] if store else [{} for _ in fits]
     generations = {name: uuid.uuid4().hex for name in estimators}
@@ -75,6 +80,20 @@ def run_fits(
             results[index] = result | {"reused": True}
     finish([index for index in range(len(fits)) if index not in results])
     return [results[index] for index in range(len(fits))]
+
+
+def _primed(estimator: Any, fit: Fit) -> Any:
+    """A `NeuralLikelihood` that starts from the networks of the first fit; others as they are."""
+    step = final_step(estimator)
+    if not isinstance(step, NeuralLikelihood) or not callable(step.simulator):
+        return estimator
+    pilot, primed = (quiet_copy(estimator, fit.seed) for _ in range(2))
+    final_step(pilot).set_params(warm_start=True).forget()
+    # What goes wrong here will go wrong in the fit itself, and be reported there.
+    with caught_warnings(), contextlib.suppress(Exception):
+        pilot.fit(*fit_arguments(copy.deepcopy(fit.data)))
+    final_step(primed).share(final_step(pilot))
+    return primed
 
 
 def _key(estimator: Any, fit: Fit, level: float) -> str:

@@ -8,9 +8,12 @@ import jax
 import numpy as np
 import pytest
 from scipy import special, stats
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from skabc import NeuralLikelihood, vectorized
+from skabc import NeuralLikelihood, Prior, Simulations, vectorized
+from skabc.diagnostics import compare_models
+from skabc.model_selection import replicate
 
 PRIOR = {"mu": stats.norm(0, 10), "sigma": stats.uniform(0, 10)}
 Y = np.random.default_rng(0).normal(3, 2, 100)
@@ -51,7 +54,7 @@ def assert_exact(estimator, mean, sd):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return fit()
+    return fit(warm_start=True)
 
 
 def test_a_sample_has_its_exact_posterior(fitted):
@@ -67,9 +70,11 @@ def test_the_table_shows_the_check_and_counts_the_noise_of_training(fitted):
 
 
 def test_a_fit_pickles_as_numpy_arrays(fitted):
-    pickled = pickle.dumps(vars(fitted) | {"simulator": None, "problem_": None})
+    pickled = pickle.dumps(fitted)
     assert b"jax" not in pickled
-    assert pickle.loads(pickled)["params_"].equals(fitted.params_)
+    assert pickle.loads(pickled).log_likelihood(mu=3, sigma=2) == fitted.log_likelihood(
+        mu=3, sigma=2
+    )
 
 
 def test_a_checkpoint_repeats_the_fit_and_nothing_is_compiled_again(fitted, tmp_path, caplog):
@@ -116,6 +121,80 @@ def test_sorted_and_longer_simulations_are_a_sample():
     assert_exact(estimator, *normal_posterior(Y))
 
 
+def normal_evidence(y):
+    mu, sigma = np.meshgrid(np.linspace(1, 5, 201), np.linspace(1, 4, 151))
+    heights = stats.norm.logpdf(y[:, None, None], mu, sigma).sum(axis=0) + PRIOR["mu"].logpdf(mu)
+    return special.logsumexp(heights) + np.log(0.02**2 / 10)
+
+
+def test_the_evidence_is_exact_within_its_error(fitted):
+    assert fitted.log_evidence_error_ < 0.4
+    assert abs(fitted.log_evidence_ - normal_evidence(Y)) < 3 * fitted.log_evidence_error_
+
+
+def test_models_are_compared_by_their_evidence():
+    """The second prior is the first, cut by a constraint to a half that holds the posterior."""
+    models = {"whole": (normal, PRIOR), "half": (normal, Prior(PRIOR, lambda mu: mu > 0))}
+    found = compare_models(models, Y, method="likelihood", n_simulations=600, random_state=0)
+    assert abs(found.probabilities["half"] - 2 / 3) < 3 * found.errors["half"] < 0.3
+
+
+def test_a_warm_start_simulates_only_if_the_data_or_the_model_need_it(fitted):
+    other = Y[::-1] + 0.1
+    again = clone(fitted).fit(other)
+    assert again.n_simulations_ == 0
+    assert_exact(again, *normal_posterior(other))
+
+    shifted = vectorized(lambda mu, sigma, size, rng: 1 + normal(mu, sigma, size, rng))
+    changed = pickle.loads(pickle.dumps(again)).set_params(simulator=shifted).fit(Y + 1)
+    assert_exact(changed, *normal_posterior(Y))
+
+
+def test_a_study_trains_once_and_corrects_each_fit_by_itself():
+    calls = []
+
+    @vectorized
+    def counted(mu, sigma, size, rng):
+        calls.append(size[0])
+        return normal(mu, sigma, size, rng)
+
+    estimator = NeuralLikelihood(counted, PRIOR, n_simulations=600)
+    study = replicate(estimator, lambda rng: rng.permutation(Y), {}, 3, random_state=0)
+    assert sum(calls) == 600 + 3 * 150
+    mean, sd = normal_posterior(Y)
+    assert (abs(study.records["estimate"].to_numpy().reshape(3, 2) - mean) / sd < 0.4).all()
+
+
+def test_a_table_from_any_proposal_is_learned_once(monkeypatch):
+    rng = np.random.default_rng(0)
+    mu, sigma = rng.uniform(1, 5, (2, 600, 1))
+    table = Simulations({"mu": mu[:, 0], "sigma": sigma[:, 0]}, rng.normal(mu, sigma, (600, 100)))
+    assert_exact(fit(simulator=table), *normal_posterior(Y))
+    monkeypatch.setattr("skabc.methods.neural.training.train", None)
+    assert_exact(fit(Y - 0.5, table, random_state=1), *normal_posterior(Y - 0.5))
+
+
+@vectorized
+def statistics(y):
+    return {"mean": y.mean(1), "sd": y.std(1), "noise": np.sign(np.diff(y)).mean(1)}
+
+
+def test_summaries_are_one_observation_and_an_unmatched_one_is_named_and_left_out():
+    with pytest.warns(ConvergenceWarning, match="cannot match the observed noise, so"):
+        estimator = fit(np.sort(Y), summary=statistics, n_simulations=1000, n_particles=2000)
+    assert (estimator.structure_, estimator.outliers_) == ("vector", None)
+    assert len(np.unique(estimator.posterior_["mu"])) > 1950
+    assert_exact(estimator, *normal_posterior(Y))
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"), [((1, 301), "limit of 300"), ((20, 51), "51 columns"), (10**6, "numbers")]
+)
+def test_data_past_a_limit_are_refused_before_any_simulation(shape, message):
+    with pytest.raises(ValueError, match=message):
+        fit(np.ones(shape), lambda mu, sigma, size, rng: 1 / 0)
+
+
 def test_importing_the_package_does_not_import_jax():
     script = "import sys, skabc; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
@@ -128,6 +207,7 @@ def test_importing_the_package_does_not_import_jax():
         ({"outliers": "drop"}, "outliers"),
         ({"n_simulations": 50}, "n_simulations"),
         ({"n_particles": 0}, "n_particles"),
+        ({"summary": np.mean, "structure": "series"}, "With summaries"),
     ],
 )
 def test_bad_options_are_refused_before_any_simulation(options, message):

@@ -1,18 +1,23 @@
 """What a stage's held-out simulations say of its posterior, and what the user must be told."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from skabc.methods.neural.outliers import normal_scores, observed_cells, simulated_cells
-from skabc.methods.neural.rounds import Stage
+from skabc.methods.neural.rounds import FIRST_STAGE, Stage
 from skabc.methods.neural.run import Run
 from skabc.methods.neural.structure import Datasets
-from skabc.utils.weights import effective_size, moments, normalise, resample, whitener
+from skabc.methods.outliers.scan import MANY_OUTLIERS
+from skabc.problem.naming import row_labels
+from skabc.utils.weights import moments, normalise, resample, whitener
 
 # Cells that the ranks may evaluate, the candidates for each truth, and the most truths.
 _RANKED_CELLS, _CANDIDATES, _MAX_RANKED = 1_500_000, 32, 100
+# Draws that are reweighted by each member.
+_N_REWEIGHTED = 1000
 # The p-value below which the ranks fail.
 _LEVEL = 1e-3
 # An sd that the sandwich widens by more than this shows that the networks miss much.
@@ -26,8 +31,8 @@ _MAX_NOISE = 0.4
 _MAX_OUTSIDE = 0.1
 # The data's normal scores may differ from the simulations' by this much in distribution.
 _MAX_MISFIT = 0.12
-# A larger share of outliers is more likely a model that does not fit.
-_MANY_OUTLIERS = 0.25
+# Failures shape the posterior if they move a mean by this many sds, or are this common in it.
+_SHAPED, _MOST_FAILING = 0.2, 0.5
 # A normal score that no model gives, and that a network cannot weigh.
 _UNSEEN = 5.1
 
@@ -48,18 +53,17 @@ class Check:
     limits: list[str]  # that they will not
 
     def __str__(self) -> str:
-        widened = (
-            "widths confirmed" if self.ratio == 1 else f"sds widened by up to {self.ratio:.2f}"
-        )
+        widened = f"sds widened by up to {self.ratio:.2f}" if self.ratio > 1 else "sds unchanged"
+        ranks = "" if np.isnan(self.rank_p) else f", ranks p = {self.rank_p:.2g}"
         return (
             f"Check on {self.n_held_out:,} held-out simulations: "
             f"{'failed' if self.faults or self.limits else 'passed'}. Bias of {self.bias:.2f} sd "
-            f"removed, {widened}, ranks p = {self.rank_p:.2g}. The noise of training, up to "
+            f"removed, {widened}{ranks}. The noise of training, up to "
             f"{self.noise:.2f} sd, is in mcse."
         )
 
 
-def check(run: Run, stage: Stage, ess: int) -> Check:
+def check(run: Run, stage: Stage) -> Check:
     """Test a stage."""
     posterior, modes = stage.posterior, stage.correction.modes
     values = run.problem.prior.values(run.space.points(posterior.u))
@@ -88,14 +92,16 @@ def check(run: Run, stage: Stage, ess: int) -> Check:
             f"Networks trained apart disagree on these data, by {noise:.1f} sd, so the posterior "
             "is imprecise. Raise n_simulations, and check that the model fits."
         )
-    if (reached := effective_size(posterior.weights)) < ess / 2:
+    if (reached := stage.ess[0]) < stage.ess[1] / 2:
         faults.append(
-            f"The effective sample size reached only {reached:,.0f} of n_particles={ess}, so the "
+            f"The effective sample size reached only {reached:,.0f} of {stage.ess[1]:,}, so the "
             "posterior is imprecise. Reparameterise, or narrow the prior."
         )
     bias = max((float(np.abs(mode.shift).max()) for mode in modes), default=0.0)
-    limits = _edges(run, stage) + _misfit(run, stage)
-    return Check(len(stage.datasets), bias, ratio, rank_p, errors, noise, faults, limits)
+    limits = (
+        _edges(run, stage) + _unmatched(run, stage) + _misfit(run, stage) + _failures(run, stage)
+    )
+    return Check(len(stage.held_out.u), bias, ratio, rank_p, errors, noise, faults, limits)
 
 
 def _training_errors(run: Run, stage: Stage, values: np.ndarray) -> np.ndarray:
@@ -105,6 +111,8 @@ def _training_errors(run: Run, stage: Stage, values: np.ndarray) -> np.ndarray:
     or between modes, they may differ more, and the difference on the data themselves shows it.
     """
     posterior, rng = stage.posterior, run.rng
+    if run.few:
+        return _spread_of_members(run, stage, values)
     rows = resample(posterior.weights, 32 * (run.space.dim + 1), rng)
     mean, covariance = moments(np.hstack([posterior.u, values]), posterior.weights)
     d, modes = run.space.dim, stage.correction.modes
@@ -123,14 +131,24 @@ def _training_errors(run: Run, stage: Stage, values: np.ndarray) -> np.ndarray:
     return np.sqrt(usual + np.maximum(own**2 - 4 * gap, 0))
 
 
+def _spread_of_members(run: Run, stage: Stage, values: np.ndarray) -> np.ndarray:
+    """For a few rows: the sd of the members' own posterior means, and what they share."""
+    rows = slice(_N_REWEIGHTED)
+    members = stage.learned.at(stage.posterior.u[rows], observed_cells(stage.learned, None))
+    gaps = members - members.mean(axis=1, keepdims=True)
+    means = np.array([normalise(gap) @ values[rows] for gap in gaps.T])
+    shared = (run.space.dim + 1) / max(len(run.kept.u), FIRST_STAGE // 10) + 1 / stage.ess[0]
+    return np.sqrt(means.var(axis=0, ddof=1) + shared * values.var(axis=0))
+
+
 def _rank_test(run: Run, stage: Stage) -> float:
     """Whether held-out truths rank among other candidates as the learned likelihood says.
 
     Given a data set, and its own point among others from the same proposal, the true likelihood is
     the chance that each made it. The truth's randomised rank under those chances is uniform.
     """
-    learned, rng, u = stage.learned, run.rng, stage.scores.u[stage.n_first :]
-    datasets = stage.datasets[stage.n_first :]
+    learned, rng = stage.learned, run.rng
+    u, datasets = stage.held_out.u[stage.n_first :], stage.held_out.datasets[stage.n_first :]
     size = min(_RANKED_CELLS // (2 * _CANDIDATES * run.problem.compared.size), _MAX_RANKED, len(u))
     if size < 10 or len(u) < _CANDIDATES:
         return np.nan
@@ -149,7 +167,7 @@ def _rank_test(run: Run, stage: Stage) -> float:
 
 def _share_outside(run: Run, stage: Stage) -> float:
     """Of the posterior, beyond the held-out simulations."""
-    u, posterior = stage.scores.u, stage.posterior
+    u, posterior = stage.held_out.u, stage.posterior
     whiten = whitener(np.atleast_2d(np.cov(u.T, bias=True)))
     known, drawn = (np.linalg.norm((x - u.mean(axis=0)) @ whiten, axis=1) for x in (u, posterior.u))
     return float(posterior.weights @ (drawn > np.quantile(known, 0.99)))
@@ -162,16 +180,16 @@ def _extremes(datasets: Datasets) -> np.ndarray:
 
 def _edges(run: Run, stage: Stage) -> list[str]:
     """Whether a column's least or greatest value lies against an edge that a parameter moves."""
-    rows = [x is not None for x in stage.datasets]
+    rows = [x is not None for x in stage.held_out.datasets]
     if (
         run.structure.name != "independent"
         or len(stage.correction.modes) != 1
         or sum(rows) < 8 * (run.space.dim + 1)
     ):
         return []
-    [mode], extremes = stage.correction.modes, np.nan_to_num(_extremes(stage.datasets))
+    [mode], extremes = stage.correction.modes, np.nan_to_num(_extremes(stage.held_out.datasets))
     design = np.column_stack(
-        [np.ones(sum(rows)), (stage.scores.u[rows] - mode.centre) @ mode.whiten]
+        [np.ones(sum(rows)), (stage.held_out.u[rows] - mode.centre) @ mode.whiten]
     )
     slopes = np.linalg.lstsq(design, extremes)[0]
     residuals = extremes - design @ slopes
@@ -190,33 +208,78 @@ def _edges(run: Run, stage: Stage) -> list[str]:
     ]
 
 
+def _named(run: Run, numbers: Any) -> str:
+    problem = run.problem
+    names = problem.names if len(problem.compared) == 1 else row_labels(problem.index)
+    if problem.steps or names is None or len(names) != problem.compared.size:
+        names = [f"y[{','.join(map(str, at))}]" for at in np.ndindex(problem.compared.shape)]
+    return ", ".join(names[j] for j in numbers[:5]) + ", ..." * (len(numbers) > 5)
+
+
+def _unmatched(run: Run, stage: Stage) -> list[str]:
+    if not (numbers := stage.learned.encoder.context.structure.unmatched):
+        return []
+    return [
+        f"The model cannot match the observed {_named(run, numbers)}, so the posterior rests on "
+        "the rest. Check that part of the model, and that the prior's bounds cover the data."
+    ]
+
+
+def _failures(run: Run, stage: Stage) -> list[str]:
+    """Whether the chance of success, which is a factor of the likelihood, shapes the posterior."""
+    learned, posterior = stage.learned, stage.posterior
+    if learned.encoder.success is None:
+        return []
+    u = posterior.u[resample(posterior.weights, _N_REWEIGHTED, run.rng)]
+    cells = observed_cells(learned, None)[-1]
+    logs = np.mean([m[-1].on_grid(learned.inputs(u), cells) for m in learned.members], axis=0)
+    shifts = np.abs(normalise(-logs) @ u - u.mean(axis=0)) / (u.std(axis=0) + 1e-300)
+    share = 1 - len(stage.held_out.successes) / len(stage.held_out.u)
+    if share <= _MOST_FAILING and (shifts.max() <= _SHAPED or not share):
+        return []
+    return [
+        f"{share:.0%} of the simulations near the posterior fail. Each counts against its "
+        "parameters, so failures shape the result; see failed_. If those values are impossible, "
+        "rule them out in the prior. If NaN marks a missing value, keep the data's own missing "
+        "values, or drop such rows in the simulator too."
+    ]
+
+
+def unseen(run: Run, stage: Stage) -> tuple[np.ndarray, np.ndarray]:
+    """The normal scores of what was not set aside, and which of them no model gives."""
+    aside = None if stage.outliers is None else stage.outliers.rows
+    given = stage.posterior.best, [run.problem.compared], run.rng, aside
+    [scores] = normal_scores(stage.learned, *given)
+    scores = scores if aside is None else scores[~aside]
+    scores[:, list(stage.learned.encoder.context.structure.unmatched)] = 0
+    return scores, np.abs(scores) > _UNSEEN
+
+
 def _misfit(run: Run, stage: Stage) -> list[str]:
     """Whether the data are unlike the simulations, so that the networks had to extrapolate."""
     observed, outliers = run.problem.compared, stage.outliers
     aside = np.zeros(len(observed), bool) if outliers is None else outliers.rows
-    if aside.mean() > _MANY_OUTLIERS:
+    if aside.mean() > MANY_OUTLIERS:
         return [
             f"{aside.mean():.0%} of the observations were set aside as outliers, so the model may "
             "not fit, or the prior may not cover the data. See plot_outliers()."
         ]
-    point = stage.posterior.best
-    [scores] = normal_scores(
-        stage.learned, point, [observed], run.rng, None if outliers is None else aside
-    )
-    scores = scores if outliers is None else scores[~aside]
+    (scores, beyond), robust = unseen(run, stage), run.rows_aside is not None
     remedy = "Check the model and the units, and that the prior's bounds cover the data."
-    if run.simulation.n_failed > run.simulation.n_spent / 2:
-        remedy = "Most simulations failed: if NaN marks rows that go unseen, drop them instead."
-    if n_unseen := int((np.abs(scores) > _UNSEEN).any(axis=1).sum()):
-        if not run.robust and not run.structure.vector:
-            remedy += " With outliers='auto' such rows are set aside."
-        if not run.robust or n_unseen > 1 + len(scores) // 1000:
-            return [
-                f"{n_unseen} row(s) of the data are unlike anything that the fitted model "
-                f"simulates, and a network cannot tell how far they should move it. {remedy}"
-            ]
+    if stage.learned.encoder.vector:
+        return [
+            f"The observed {_named(run, np.flatnonzero(beyond))}: unlike anything that the fitted "
+            f"model simulates, and a network extrapolates badly. {remedy}"
+        ] * bool(beyond.any())
+    if (n_unseen := int(beyond.any(axis=1).sum())) > robust * (1 + len(scores) // 1000):
+        return [
+            f"{n_unseen} row(s) of the data are unlike anything that the fitted model simulates, "
+            f"and a network cannot tell how far they should move it. {remedy}"
+            + " With outliers='auto' such rows are set aside."
+            * (not run.robust)
+        ]
     gap = max(stats.kstest(column, "norm").statistic for column in scores.T)
-    lengths = [len(x) for x in stage.datasets if x is not None] or [len(observed)]
+    lengths = [len(x) for x in stage.held_out.datasets if x is not None] or [len(observed)]
     unlike_length = not min(lengths) <= len(observed) <= max(lengths)
     if unlike_length:
         return [

@@ -13,7 +13,7 @@ from skabc.problem import Problem
 _LAGS, _N_FURTHER, _MAX_LAG = (1, 2, 3), 3, 200
 # Decays of the exponential averages: of residuals, of innovations' squares and of their sizes.
 # A decay of 1 is the mean of all earlier rows, which estimates a group's effect.
-_OF_LEVELS = (-0.6, 0.6, 0.9, 0.98, 1.0)
+_OF_LEVELS = (-0.98, -0.85, -0.6, 0.6, 0.9, 0.98, 1.0)
 _OF_SQUARES = (0.4, 0.7, 0.83, 0.9, 0.945, 0.975, 1.0)
 _OF_SIZES = (0.6, 0.8, 0.9, 0.96)
 # Codes beyond this many robust sds enter a context by their logarithms.
@@ -198,10 +198,10 @@ class Context:
 
     def __call__(self, codes: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
         """The features ``(features, data sets, rows)`` of some rows."""
-        m, n = codes.shape[2], len(self.problem.compared)
-        layout = self.layout(m)
+        layout = self.layout(m := codes.shape[2])
         common, own = list(layout.covariates), []
-        if self.structure.position:
+        if self.pattern is not None:
+            n = self.pattern.shape[2]
             common += [layout.order / n, np.log1p(layout.counts), *self._pattern(m).reshape(-1, m)]
         if self.structure.memory:
             common += [

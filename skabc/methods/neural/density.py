@@ -15,7 +15,7 @@ _N_FITTED, _N_HELD_OUT = 10_000, 4096
 # A context's features stay within this many sds of the simulations'.
 _REACH = 12.0
 # Passes over the cells beyond which a network may overfit, and at which it has long done so.
-_SAFE_EPOCHS, _MAX_EPOCHS = 3, 40
+_SAFE_EPOCHS, _MAX_EPOCHS = 3, 60
 # Even a few cells get this many steps.
 _MIN_STEPS = 200
 
@@ -99,20 +99,17 @@ class Density:
         ]
 
     def _by_cell(self, function: Any, inputs: np.ndarray, cells: Cells) -> np.ndarray:
-        arrays, n = self._arrays(inputs, cells), len(cells.rows)
-        outputs = [
-            function(
-                self.weights, self.fixed, *(_block(x, start, _CALL) for x in arrays), self.form
-            )
-            for start in range(0, n, _CALL)
-        ]
-        return np.hstack(outputs)[:, :n]
+        return in_blocks(function, self, self._arrays(inputs, cells), _CALL)
 
     def with_ranks(self, inputs: np.ndarray, cells: Cells) -> np.ndarray:
         """``(3, n)``: each cell's log density, and the distribution function at its two ends."""
         from skabc.methods.neural import network
 
         return self._by_cell(network.with_ranks, inputs, cells)
+
+    def by_owner(self, inputs: np.ndarray, cells: Cells) -> np.ndarray:
+        """``(data sets,)``: the log density of each one's cells, at its own inputs."""
+        return np.bincount(cells.owners, self.with_ranks(inputs, cells)[0], len(inputs))
 
     def with_gradient(self, inputs: np.ndarray, cells: Cells) -> np.ndarray:
         """``(data sets, 1 + d)``: the log density of each one's cells, and its gradient."""
@@ -141,6 +138,18 @@ class Density:
             )
             totals += terms[: len(inputs), : n - start].sum(axis=1, dtype=float)
         return totals
+
+
+def in_blocks(function: Any, density: Any, arrays: list[np.ndarray], size: int) -> np.ndarray:
+    """A compiled function of a density's network, on arrays ``(·, n)`` in blocks of one shape."""
+    from skabc.methods.neural import network
+
+    given, n = network.jax.device_put((density.weights, density.fixed)), arrays[0].shape[1]
+    outputs = [
+        function(*given, *(_block(x, start, size) for x in arrays), density.form)
+        for start in range(0, max(n, 1), size)
+    ]
+    return np.hstack(outputs)[:, :n]
 
 
 def _block(x: np.ndarray, start: int, size: int) -> np.ndarray:
@@ -172,13 +181,11 @@ def _linear_fit(
             ridge = (1e-7 * len(values) + min(np.median(errors), 1) ** 2) * np.eye(len(design))
             slopes = np.linalg.solve(weighted @ design.T + ridge, weighted @ values)
         scale = max(np.quantile(np.abs(other_values - slopes @ other_design), 0.68), 1e-5)
-    log_odds = np.full(form.n_atoms, -30.0)
-    log_odds[: len(outcome.atoms)] = np.log(outcome.shares[1:] / outcome.shares[0])
     fixed = {
         "on_inputs": slopes[:d],
         "on_context": slopes[d:],
         "scale": scale,
-        "log_odds": log_odds,
+        "log_odds": outcome.log_odds(form.n_atoms),
     }
     fixed["bounds"] = outcome.coded_bounds.clip(-1e6, 1e6)
     return {name: np.asarray(value, np.float32) for name, value in fixed.items()}

@@ -2,12 +2,12 @@
 
 The chain is: whether the simulation succeeded, its number of rows, and then each row's columns.
 Each link is a factor of the likelihood, with networks of its own. The first two are left out
-where the simulations never vary in them.
+where the simulations never vary in them. The numbers of one observation are a single factor.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from skabc.methods.neural.context import Context, squash
 from skabc.methods.neural.outcomes import Outcome, describe
 from skabc.methods.neural.structure import Datasets, Structure
 from skabc.problem import Problem
+from skabc.simulation.identity import digest
 
 # Cells that are encoded at once, and that show a column's kind and the linear fits.
 _BLOCK, _DESCRIBED = 50_000, 40_000
@@ -46,6 +47,22 @@ class Encoder:
     def outcomes(self) -> list[Outcome]:
         return [*self.columns, *filter(None, (self.length, self.success))]
 
+    @property
+    def vector(self) -> bool:
+        return self.context.structure.vector
+
+    def for_problem(self, problem: Problem) -> Self | None:
+        """The encoder for other data of the same model; None if they need other networks."""
+        old, observed = self.context.problem, _table(problem.compared, self.context.structure)
+        if observed.shape[1] != len(self.columns):
+            return None
+        blank = _blank(observed, self.columns)
+        if digest(blank) != digest(self.blank):
+            return None
+        if digest((old.covariates, old.groups)) != digest((problem.covariates, problem.groups)):
+            return None
+        return replace(self, context=replace(self.context, problem=problem))
+
     @classmethod
     def fit(
         cls, problem: Problem, structure: Structure, datasets: Datasets, rng: np.random.Generator
@@ -59,20 +76,21 @@ class Encoder:
         some = [x if len(x) <= each else x[rng.choice(len(x), each, replace=False)] for x in tables]
         owners = np.arange(len(some)).repeat([len(x) for x in some])
         columns = tuple(describe(values, owners) for values in np.concatenate(some).T)
-        modelled = np.array([np.isnan(column.atoms).any() for column in columns])
-        blank = np.isnan(observed) & ~modelled
+        blank = _blank(observed, columns)
         length = success = None
         if np.ptp(lengths):
             length = describe(lengths.astype(float), np.arange(len(lengths)))
         if len(tables) < len(datasets):
             shares = np.array([1e-9, len(datasets) - len(tables), len(tables)]) / len(datasets)
             success = Outcome(np.array([0.0, 1.0]), shares, 0.0, (-np.inf, np.inf), None)
-        context = Context(problem, structure, bool(blank.any() or modelled.any()))
-        encoder = cls(context, columns, blank if blank.any() else None, length, success)
+        missing = blank is not None or any(np.isnan(column.atoms).any() for column in columns)
+        encoder = cls(Context(problem, structure, missing), columns, blank, length, success)
+        if not structure.position:
+            return encoder
         m = int(np.quantile(lengths, 0.25, method="lower"))
         chosen = rng.permutation(np.flatnonzero(lengths >= m))[: max(3 * _DESCRIBED // (m * k), 8)]
         stack = encoder._arrange(np.stack([tables[i][:m] for i in chosen]))
-        return replace(encoder, context=context.fit(encoder._codes(stack)))
+        return replace(encoder, context=encoder.context.fit(encoder._codes(stack)))
 
     def _arrange(self, stack: np.ndarray) -> np.ndarray:
         """``(data sets, m, k)`` as ``(data sets, k, m)``, blanked, in the layout's order."""
@@ -95,6 +113,8 @@ class Encoder:
 
         The values in the rows ``aside (n,)`` enter no later row's context.
         """
+        if self.vector:
+            return [self._joint(datasets), *self._whole(datasets)]
         parts: list[list[Cells]] = [[] for _ in self.columns]
         for owners, stack in self._stacks(datasets):
             m, values = stack.shape[1], self._arrange(stack)
@@ -117,6 +137,19 @@ class Encoder:
                 known = ~np.isnan(column) | (cells.codes[2] > 0)
                 parts[j].append(cells if known.all() else cells.take(known))
         return [_join(part) for part in parts] + self._whole(datasets)
+
+    def _joint(self, datasets: Datasets) -> Cells:
+        owners = np.flatnonzero([x is not None for x in datasets])
+        values = np.reshape([x for x in datasets if x is not None], (-1, len(self.columns))).T
+        pairs = list(zip(self.columns, values, strict=True))
+        context = squash(np.nan_to_num([outcome.as_context(x) for outcome, x in pairs]))
+        codes = np.stack([outcome.encode(x) for outcome, x in pairs], axis=1)
+        return Cells(context, codes, owners, np.zeros_like(owners))
+
+    def spread_rows(self, dataset: np.ndarray) -> np.ndarray:
+        """Which rows have a number that is no atom. Only those can be outliers."""
+        pairs = zip(self.columns, _table(dataset, self.context.structure).T, strict=True)
+        return np.any([(c.which_atom(x) == 0) & ~np.isnan(x) for c, x in pairs], axis=0)
 
     def _earlier(self, codes: np.ndarray, j: int) -> np.ndarray:
         """The columns before the j-th, and zeros for the others, so that all have one shape."""
@@ -154,13 +187,17 @@ class Encoder:
     def log_jacobian(self, dataset: np.ndarray) -> float:
         """What takes the log density of a data set's codes to its own units."""
         table = _table(dataset, self.context.structure)
-        return float(
-            sum(np.nansum(c.log_jacobian(x)) for c, x in zip(self.columns, table.T, strict=True))
-        )
+        terms = [c.log_jacobian(x).sum() for c, x in zip(self.columns, table.T, strict=True)]
+        return float(np.delete(terms, list(self.context.structure.unmatched)).sum())
+
+
+def _blank(observed: np.ndarray, columns: tuple[Outcome, ...]) -> Any:
+    blank = np.isnan(observed) & ~np.array([np.isnan(column.atoms).any() for column in columns])
+    return blank if blank.any() else None
 
 
 def _table(dataset: np.ndarray, structure: Structure) -> np.ndarray:
-    return dataset.reshape(1 if structure.vector else len(dataset), -1)
+    return dataset.reshape(1, -1) if structure.vector else np.atleast_2d(dataset.T).T
 
 
 def _join(parts: list[Cells]) -> Cells:

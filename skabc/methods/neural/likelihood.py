@@ -1,12 +1,13 @@
 """The learned likelihood: log q(y | θ) = Σ log q(cell | its context, θ), by two sets of networks.
 
 Each set trains on half of the simulations. Their mean is the likelihood, and their difference
-shows the noise of training.
+shows the noise of training. One observation gives far fewer examples, so there each of several
+trains on nine tenths.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -14,6 +15,7 @@ from scipy.special import ndtri
 from skabc.methods.neural.coordinates import Inputs, Unbounded
 from skabc.methods.neural.density import Density
 from skabc.methods.neural.encoding import Cells, Encoder
+from skabc.methods.neural.joint import Joint
 from skabc.methods.neural.structure import Datasets, Structure, unsorted
 from skabc.problem import Problem
 
@@ -23,6 +25,8 @@ _CELLS_PER_STEP, _MAX_CELLS = 600, 1_500_000
 _BLOCK = 200_000
 # The least tail probability that single precision resolves.
 _LEAST_TAIL = 1e-7
+# Simulations are numbered by these many folds, and one observation's members by their steps.
+N_FOLDS, _STEPS_PER_MEMBER, _MAX_MEMBERS = 10, 250, 4
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,8 @@ class Learned:
 
     inputs: Inputs
     encoder: Encoder
-    members: tuple[tuple[Density, ...], ...]  # for each half, a density for each factor
+    members: tuple[tuple[Any, ...], ...]  # each has a `Density` for each factor, or a `Joint`
+    from_prior: tuple[int, int] = (0, 0)  # its simulations, and those that succeeded
 
     @classmethod
     def fit(
@@ -40,7 +45,7 @@ class Learned:
         structure: Structure,
         u: np.ndarray,
         datasets: Datasets,
-        halves: np.ndarray,
+        folds: np.ndarray,
         n_steps: int,
         previous: "Learned | None",
         rng: np.random.Generator,
@@ -51,30 +56,48 @@ class Learned:
         n_cells = min(_CELLS_PER_STEP * n_steps, _MAX_CELLS // len(encoder.columns))
         datasets = unsorted(datasets, rng) if encoder.context.exchangeable else datasets
         factors = encoder(datasets, n_rows=n_cells // len(u) + 1, rng=rng)
-        members = []
-        for half in (0, 1):
-            starts = [*(previous.members[half] if previous else ()), *[None] * len(factors)]
-            members.append(
-                tuple(
-                    Density.fit(
-                        outcome,
-                        min(encoder.context.n_sizes, len(cells.context)),
-                        inputs(u),
-                        cells,
-                        halves == half,
-                        n_steps,
-                        start,
-                        rng,
-                    )
-                    for outcome, cells, start in zip(
-                        encoder.outcomes, factors, starts, strict=False
-                    )
-                )
+        values, outcomes = inputs(u), encoder.outcomes
+        masks = [folds % 2 == half for half in (0, 1)]
+        members: list[list[Any]] = [[], []]
+        if structure.vector:
+            n_members = np.clip(n_steps // _STEPS_PER_MEMBER, 2, _MAX_MEMBERS)
+            masks, cells = [folds != fold for fold in range(n_members)], factors.pop(0)
+            joint, outcomes = (
+                Joint.regress(encoder, u.shape[1], values, cells),
+                outcomes[len(encoder.columns) :],
             )
-        return cls(inputs, encoder, tuple(members))
+            members = [[joint.fit(values, cells, mask, n_steps, rng)] for mask in masks]
+        for i, (member, mask) in enumerate(zip(members, masks, strict=True)):
+            suits = previous is not None and not (structure.vector or previous.encoder.vector)
+            starts = iter(previous.members[i] if previous and suits else ())
+            for outcome, cells in zip(outcomes, factors, strict=True):
+                n_sizes, start = (
+                    min(encoder.context.n_sizes, len(cells.context)),
+                    next(starts, None),
+                )
+                member.append(
+                    Density.fit(outcome, n_sizes, values, cells, mask, n_steps, start, rng)
+                )
+        return cls(inputs, encoder, tuple(map(tuple, members)))
+
+    def for_problem(self, problem: Problem) -> Self | None:
+        """The same networks for other data, or another prior with the same bounds, if they suit."""
+        if (encoder := self.encoder.for_problem(problem)) is None:
+            return None
+        inputs = replace(self.inputs, space=Unbounded(problem.prior))
+        return replace(self, inputs=inputs, encoder=encoder)
+
+    def log_densities(self, u: np.ndarray, datasets: Datasets) -> np.ndarray:
+        """``(members, n)``: of each data set at its own point, in its own units."""
+        inputs, factors = self.inputs(u), self.encoder(datasets)
+        totals = [
+            sum(q.by_owner(inputs, cells) for q, cells in zip(member, factors, strict=True))
+            for member in self.members
+        ]
+        return np.add(totals, [0 if x is None else self.encoder.log_jacobian(x) for x in datasets])
 
     def at(self, u: np.ndarray, factors: list[Cells]) -> np.ndarray:
-        """``(n, 2)``: each member's log likelihood of one data set, at each point."""
+        """``(n, members)``: each member's log likelihood of one data set, at each point."""
         inputs = self.inputs(u)
         return np.column_stack(
             [
@@ -106,16 +129,25 @@ class Learned:
         """
         inputs, starts = self.inputs(u), np.cumulative_sum(lengths, include_initial=True)
         ranks = rng.random((starts[-1], len(self.encoder.columns)))
-        for j, (outcome, cells) in enumerate(zip(self.encoder.columns, factors, strict=False)):
-            if not len((cells := cells.take(cells.codes[2] == 0)).rows):
-                continue
-            low, high = np.mean([m[j].with_ranks(inputs, cells)[1:] for m in self.members], axis=0)
-            places = starts[cells.owners] + cells.rows
+        for j, (cells, (low, high)) in enumerate(self._ranks(inputs, factors)):
+            places, spreads = starts[cells.owners] + cells.rows, self.encoder.columns[j].spreads
             # Among categories, any other value is one that the model never gives.
-            ranks[places, j] = low + (high - low) * ranks[places, j] if outcome.spreads else 1
+            ranks[places, j] = low + (high - low) * ranks[places, j] if spreads else 1
         return np.split(
             ndtri(np.nan_to_num(ranks).clip(_LEAST_TAIL, 1 - _LEAST_TAIL)), starts[1:-1]
         )
+
+    def _ranks(self, inputs: np.ndarray, factors: list[Cells]) -> Iterator[tuple[Cells, Any]]:
+        """For each column, the cells that are no atom, and the distribution function at them."""
+        if self.encoder.vector:
+            cells, known = factors[0], self.members[0][0].fixed["known"]
+            ends = np.mean([member[0].ranks(inputs, cells) for member in self.members], axis=0)
+            for j, spread in enumerate((cells.codes[2] == 0) & known[:, None]):
+                yield cells.take(spread), ends[:, j, spread]
+            return
+        for j, cells in enumerate(factors[: len(self.encoder.columns)]):
+            cells = cells.take(cells.codes[2] == 0)
+            yield cells, np.mean([m[j].with_ranks(inputs, cells)[1:] for m in self.members], axis=0)
 
 
 def blocks(datasets: Datasets) -> Iterator[slice]:

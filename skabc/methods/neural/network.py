@@ -25,6 +25,8 @@ from skabc.methods.neural.outcomes import Form
 
 # Hidden units, normal components, and bilinear indices: a location, a log scale and others.
 _WIDTH, _COMPONENTS, _INDICES = 32, 5, 4
+# Outputs that shape the mixture.
+N_SHAPES = 3 * _COMPONENTS
 # Hidden units of the parameters alone, through which an index's coefficients can bend.
 _BENDS = 8
 # The blend's logits are scaled up, since they must travel further than other weights.
@@ -32,7 +34,7 @@ _BLEND_GAIN = 4.0
 # The share of a Cauchy component, which bounds the pull of a cell that the network cannot explain.
 _STRAY = 1e-6
 # A log scale stays within this of the linear fit's, or single precision overflows.
-_MAX_LOG_SCALE = 14.0
+MAX_LOG_SCALE = 14.0
 # No component is narrower than this, or it could close on a repeated value.
 _NARROWEST = 0.01
 # Below this width, in sds, an interval's probability is its width times the density.
@@ -53,30 +55,30 @@ class Law(NamedTuple):
     log_kinds: Any  # (1 + atoms, cells): of no atom, and of each
 
 
+def layer(n_out: int, n_in: int, size: float, rng: np.random.Generator) -> np.ndarray:
+    return rng.normal(0, size / np.sqrt(n_in), (n_out, n_in)).astype(np.float32)
+
+
 def initial_weights(n_inputs: int, n_context: int, form: Form, rng: np.random.Generator) -> Weights:
     """Random hidden layers, and outputs that start at zero. The inputs include a constant."""
-
-    def layer(n_out: int, n_in: int, size: float) -> np.ndarray:
-        return rng.normal(0, size / np.sqrt(n_in), (n_out, n_in)).astype(np.float32)
-
-    n_outputs = 3 * _COMPONENTS + _INDICES + 3 + form.n_atoms
+    n_outputs = N_SHAPES + _INDICES + 3 + form.n_atoms
     n_terms, n_indices = n_inputs + _BENDS, _INDICES + bool(form.n_sizes)
     weights = {
-        "bends": layer(_BENDS, n_inputs, 1.0),
-        "bilinear": layer(_INDICES * n_terms, n_context, 0.03),
-        "first": layer(_WIDTH, n_terms + n_context + n_indices, 0.6),
-        "second": layer(_WIDTH, _WIDTH + 1, 1.0),
-        "last": layer(n_outputs, _WIDTH + 1 + n_indices, 0.0),
+        "bends": layer(_BENDS, n_inputs, 1.0, rng),
+        "bilinear": layer(_INDICES * n_terms, n_context, 0.03, rng),
+        "first": layer(_WIDTH, n_terms + n_context + n_indices, 0.6, rng),
+        "second": layer(_WIDTH, _WIDTH + 1, 1.0, rng),
+        "last": layer(n_outputs, _WIDTH + 1 + n_indices, 0.0, rng),
     }
     if form.n_sizes:
-        weights["blend"] = layer(1 + form.n_sizes, n_terms, 0.0)
+        weights["blend"] = layer(1 + form.n_sizes, n_terms, 0.0, rng)
     return weights
 
 
 def _law(weights: Weights, fixed: Weights, inputs: Any, context: Any) -> Law:
     """``inputs`` is ``(d, cells)``, or ``(d, 1)`` if the cells share their parameters."""
     linear = fixed["on_inputs"] @ inputs + fixed["on_context"] @ context
-    inputs = jnp.concatenate([inputs, _activate(weights["bends"] @ inputs)])
+    inputs = jnp.concatenate([inputs, activate(weights["bends"] @ inputs)])
     d, (f, n) = len(inputs), context.shape
     bilinear = weights["bilinear"].reshape(_INDICES, d, f)
     if inputs.shape[1] == 1:
@@ -91,17 +93,22 @@ def _law(weights: Weights, fixed: Weights, inputs: Any, context: Any) -> Law:
         )
     first, second, last = weights["first"], weights["second"], weights["last"]
     hidden = first[:, :d] @ inputs + first[:, d : d + f] @ context + first[:, d + f :] @ indices
-    hidden = _activate(second[:, 1:] @ _activate(hidden) + second[:, :1])
+    hidden = activate(second[:, 1:] @ activate(hidden) + second[:, :1])
     outputs = last[:, 1 : 1 + _WIDTH] @ hidden + last[:, 1 + _WIDTH :] @ indices + last[:, :1]
-    edges = np.cumsum([1, 1, 1, _INDICES, _COMPONENTS, _COMPONENTS, _COMPONENTS])
-    shift, stretch, tail, gates, shares, means, sds, atoms = jnp.split(outputs, edges)
+    shift, stretch, tail, gates, shapes = jnp.split(outputs, [1, 2, 3, 3 + _INDICES])
     shift = shift[0] + indices[0] + _total(gates * indices[:_INDICES])
-    stretch = jnp.clip(stretch[0] + indices[1], -_MAX_LOG_SCALE, _MAX_LOG_SCALE)
-    kinds = jnp.concatenate([jnp.zeros((1, n)), atoms + fixed["log_odds"][:, None]])
+    scale, log_odds = fixed["scale"], fixed["log_odds"][:, None]
+    return as_law(linear + scale * shift, scale, stretch[0] + indices[1], tail[0], shapes, log_odds)
+
+
+def as_law(location: Any, scale: Any, stretch: Any, tail: Any, shapes: Any, log_odds: Any) -> Law:
+    """From a network's outputs, of which ``shapes`` are the mixture's and then the atoms'."""
+    shares, means, sds, atoms = jnp.split(shapes, np.arange(1, 4) * _COMPONENTS)
+    kinds = jnp.concatenate([jnp.zeros((1, len(location))), atoms + log_odds])
     return Law(
-        linear + fixed["scale"] * shift,
-        jnp.log(fixed["scale"]) + stretch,
-        0.02 + jax.nn.softplus(2 * tail[0] - 2),
+        location,
+        jnp.log(scale) + jnp.clip(stretch, -MAX_LOG_SCALE, MAX_LOG_SCALE),
+        0.02 + jax.nn.softplus(2 * tail - 2),
         shares - _log_total(shares),
         # Components that start apart can come to differ.
         means + np.linspace(-0.7, 0.7, _COMPONENTS, dtype=np.float32)[:, None],
@@ -120,7 +127,7 @@ def _log_total(terms: Any) -> Any:
     return top + jnp.log(_total(jnp.exp(terms - top)))
 
 
-def _activate(x: Any) -> Any:
+def activate(x: Any) -> Any:
     """A smooth ramp, which is cheaper than one made of exponentials."""
     return 0.5 * (x + jnp.sqrt(x * x + 2)) - 0.7
 
@@ -153,14 +160,24 @@ def _inside(law: Law, fixed: Weights, form: Form) -> tuple[Any, Any]:
         return 0.0, 1.0
     low, high = (_standardise(law, bound)[1] for bound in fixed["bounds"])
     shares = jnp.exp(law.log_shares)
-    return (shares * _below(low)).sum(axis=0), (shares * _between(low, high)).sum(axis=0) + _STRAY
+    return _total(shares * _below(low)), _total(shares * _between(low, high)) + _STRAY
 
 
 def log_density(
     weights: Weights, fixed: Weights, inputs: Any, context: Any, cells: Any, form: Form
 ) -> Any:
     """The log density, or probability, of ``cells`` as `Outcome.encode` gives them."""
-    law, (low, high, atom) = _law(weights, fixed, inputs, context), cells
+    return law_density(_law(weights, fixed, inputs, context), fixed, cells, form)
+
+
+def objective(weights: Weights, fixed: Weights, batch: Any, form: Form) -> Any:
+    """`log_density` of a batch that has the inputs, the context and the cells in one array."""
+    d = len(fixed["on_inputs"])
+    return log_density(weights, fixed, batch[:d], batch[d:-3], batch[-3:], form)
+
+
+def law_density(law: Law, fixed: Weights, cells: Any, form: Form) -> Any:
+    low, high, atom = cells
     z, distances, log_slope = _standardise(law, low)
     stray = np.float32(np.log(_STRAY / np.pi)) - jnp.log1p(z * z) - law.log_scale
     if form.lattice:
@@ -211,9 +228,11 @@ def with_ranks(
     That is conditional on the cell being no atom.
     """
     law = _law(weights, fixed, inputs, context)
-    below, mass = _inside(law, fixed, form)
-    ends = [
-        (jnp.exp(law.log_shares) * _below(_standardise(law, end)[1])).sum(0) for end in cells[:2]
+    return jnp.stack([law_density(law, fixed, cells, form), *law_ranks(law, fixed, cells, form)])
+
+
+def law_ranks(law: Law, fixed: Weights, cells: Any, form: Form) -> list[Any]:
+    (below, mass), shares = _inside(law, fixed, form), jnp.exp(law.log_shares)
+    return [
+        (_total(shares * _below(_standardise(law, end)[1])) - below) / mass for end in cells[:2]
     ]
-    densities = log_density(weights, fixed, inputs, context, cells, form)
-    return jnp.stack([densities, *((end - below) / mass for end in ends)])

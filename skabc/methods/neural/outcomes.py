@@ -60,6 +60,11 @@ class Outcome:
         low = -np.inf if low == self.origin else low
         return np.array([self.standardise(b) if np.isfinite(b) else b for b in (low, high)])
 
+    def log_odds(self, room: int) -> np.ndarray:
+        """Of each atom against none, and of the spare room, which is never chosen."""
+        odds = np.log(self.shares[1:] / self.shares[0])
+        return np.pad(odds, (0, room - len(odds)), constant_values=-30)
+
     def warp(self, values: np.ndarray | float) -> np.ndarray:
         if self.origin is None:
             return np.asarray(values)
@@ -92,7 +97,9 @@ class Outcome:
     def log_jacobian(self, values: np.ndarray) -> np.ndarray:
         """What takes the log density of each code to that of its value."""
         slopes = -np.log(self.scale) - (0 if self.origin is None else self.warp(values))
-        return np.where((self.which_atom(values) > 0) | (self.step > 0), 0.0, slopes)
+        return np.where(
+            (self.which_atom(values) > 0) | (self.step > 0) | np.isnan(values), 0, slopes
+        )
 
 
 def describe(values: np.ndarray, owners: np.ndarray) -> Outcome:
@@ -167,8 +174,9 @@ def _bounds(values: np.ndarray, atoms: np.ndarray, step: float) -> tuple[float, 
 def _logs_help(values: np.ndarray, owners: np.ndarray) -> bool:
     """Whether a normal law for each data set fits logarithms better; for lone cells, one law."""
     _, owners, sizes = np.unique(owners, return_inverse=True, return_counts=True)
+    needed = _LOG_GAIN
     if np.median(sizes) < 5:
-        owners, sizes = np.zeros_like(owners), sizes.sum(keepdims=True)
+        owners, sizes, needed = np.zeros_like(owners), sizes.sum(keepdims=True), 4 / len(values)
 
     def log_sds(x: np.ndarray) -> np.ndarray:
         gaps = (x - (np.bincount(owners, x) / sizes)[owners]).clip(-1e100, 1e100)
@@ -176,4 +184,4 @@ def _logs_help(values: np.ndarray, owners: np.ndarray) -> bool:
 
     logs = np.log(values)
     gains = log_sds(values) - log_sds(logs) - np.bincount(owners, logs) / sizes
-    return bool(np.median(gains) > _LOG_GAIN)
+    return bool(np.median(gains) > needed)

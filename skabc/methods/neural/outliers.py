@@ -17,6 +17,8 @@ _NULL_ROWS, _NULL_SETS = 100_000, (25, 300)
 _MAX_PASSES = 5
 # Ties in a gap up to this wide, in robust sds, may come from rounding.
 _ROUNDED = 0.1
+# A normal score that one of 200 numbers passes once in 2,000 fits; and the most to leave out.
+_UNMATCHED, _MOST = 4.7, 0.4
 
 
 @dataclass(frozen=True)
@@ -54,23 +56,36 @@ def normal_scores(
 def find_outliers(
     learned: Learned,
     point: np.ndarray,
+    u: np.ndarray,
     predictive: list[np.ndarray],
     lenient: bool,
     rng: np.random.Generator,
 ) -> Outliers | None:
-    """Scan the data's scores at ``point``, against those of ``predictive`` data sets there."""
+    """Scan the data's scores at ``point``, against those of ``predictive`` data sets at ``u``."""
     observed, seed = learned.encoder.context.problem.compared, rng.integers(2**63)
+    if not (eligible := learned.encoder.spread_rows(observed)).any():
+        return None
     predictive = predictive[-int(np.clip(_NULL_ROWS // len(observed), *_NULL_SETS)) :]
-    null = normal_scores(learned, point.repeat(len(predictive), axis=0), predictive, rng)
+    null = normal_scores(learned, u[-len(predictive) :], predictive, rng)
     observed = _untied(learned, observed, rng)
     axis, rows = NormalScores(observed, null), np.zeros(len(observed), bool)
     for _ in range(_MAX_PASSES if learned.encoder.context.structure.memory else 1):
         [scores] = normal_scores(learned, point, [observed], np.random.default_rng(seed), rows)
         found = Outliers(rows, point, axis, scan(axis, scores, null, lenient))
-        before, rows = rows, found.flag(scores)
+        before, rows = rows, found.flag(scores) & eligible
         if (rows == before).all():
             break
     return Outliers(rows, point, axis, found.mask) if rows.any() else None
+
+
+def find_unmatched(
+    learned: Learned, point: np.ndarray, rng: np.random.Generator
+) -> tuple[int, ...]:
+    """The numbers of one observation that the model cannot give at ``point``, if they are few."""
+    [[scores]] = normal_scores(learned, point, [learned.encoder.context.problem.compared], rng)
+    found = np.flatnonzero(np.abs(scores) > _UNMATCHED)
+    worst = found[np.argsort(-np.abs(scores[found]), stable=True)][: int(_MOST * len(scores))]
+    return tuple(np.sort(worst).tolist())
 
 
 def _untied(learned: Learned, observed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -113,9 +128,11 @@ def simulated_cells(
     factors = learned.encoder(datasets, aside)
     lengths = [0 if x is None else len(x) for x in datasets]
     scores = learned.normal_scores(outliers.point.repeat(len(datasets), 0), factors, lengths, rng)
-    dropped = outliers.flag(np.concatenate(scores)) | np.concatenate(
-        [np.resize(aside, m) for m in lengths]
+    made = [x for x in datasets if x is not None] or [learned.encoder.context.problem.compared[:0]]
+    dropped = outliers.flag(np.concatenate(scores)) & learned.encoder.spread_rows(
+        np.concatenate(made)
     )
+    dropped |= np.concatenate([np.resize(aside, m) for m in lengths])
     starts = np.cumulative_sum(lengths, include_initial=True)
     return [
         c if (c.rows < 0).any() else c.take(~dropped[starts[c.owners] + c.rows]) for c in factors

@@ -4,30 +4,37 @@ Short rounds first close in on the posterior, and longer ones train around it. T
 simulations near the posterior that the networks have not seen, which correct and check them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
-from skabc.methods.neural.correction import Correction, Scores, fit_correction, held_out_scores
+from skabc.methods.neural.correction import Correction, fit_correction, held_out_scores
 from skabc.methods.neural.likelihood import Learned
 from skabc.methods.neural.outliers import Outliers
-from skabc.methods.neural.run import NEAR, Run
-from skabc.methods.neural.tempering import (
-    Draws,
-    sample,
-)
+from skabc.methods.neural.run import NEAR, Run, Sample
+from skabc.methods.neural.tempering import Draws, rejuvenate, sample
+from skabc.samplers.mixture import Mixture
+from skabc.utils.weights import effective_size
 
 # The budget for which the sizes below are stated.
 FIRST_STAGE = 2000
-# Shares of a stage's simulations that are held out, and that a short round and all of them take.
-_HELD_OUT, _ROUND, _EXPLORED = 0.25, 1 / 16, 0.6
+# Shares of a stage's simulations that a short round takes, and all of them.
+_ROUND, _EXPLORED = 1 / 16, 0.6
+# The share that is held out. Of a few rows, whose errors do not add up, they only check.
+HELD_OUT, _FEW_HELD_OUT = 0.25, 0.04
 # Steps of training in a short round and in a stage, and their growth as a power of its budget.
-_SHORT_STEPS, _STEPS, _GROWTH = 300, 2500, 0.6
+SHORT_STEPS, _STEPS, _GROWTH = 200, 1600, 0.6
 # Each longer round's share of the simulations that are left, and of the steps. The first are
 # small, since better networks may yet move the region.
 _SCHEDULE = ((0.15, 0.15), (0.2, 0.2), (0.3, 0.25), (0.35, 0.8))
 # Pairs of simulations in a short round, for the tests of structure.
-_PAIRS = 24
+N_PAIRS = 24
+# Short rounds after which, if they have not settled, they grow and try the other structure.
+_PATIENCE = 4
+# The default's draws: effective ones, or for a few rows, where they cost little, distinct.
+_ESS, _FEW_DRAWS = 2048, 10_000
+
+# So many simulations that the networks have not seen, from near a proposal.
+Fetch = Callable[[Mixture, int], Sample]
 
 
 @dataclass(frozen=True)
@@ -38,52 +45,71 @@ class Stage:
     correction: Correction
     outliers: Outliers | None
     posterior: Draws
-    scores: Scores
-    datasets: list[np.ndarray | None]  # those that were held out
+    ess: tuple[float, int]  # of the importance sample: reached, and wanted
+    held_out: Sample
     n_first: int  # of those, the ones from a first, wider proposal
 
 
-def run_stage(run: Run, limit: int, ess: int) -> Stage:
+def steps_for(n_simulations: int) -> int:
+    """The steps of training that so many simulations deserve."""
+    return int(_STEPS * max(n_simulations / FIRST_STAGE, 0.5) ** _GROWTH)
+
+
+def run_stage(run: Run, limit: int, ess: int | None) -> Stage:
     """Spend up to ``limit`` simulations in all, and sample the posterior."""
-    simulation, rng, d = run.simulation, run.rng, run.space.dim
-    n_held_out = int(_HELD_OUT * (limit - simulation.n_spent))
-    size = min(max(int(_ROUND * min(limit, FIRST_STAGE)), 12 * (d + 1)), limit // 6)
-    while not run.settled and simulation.n_spent + size <= _EXPLORED * limit:
-        if run.train(size, _SHORT_STEPS, min(_PAIRS, size // 4)):
+    simulation, budget = run.simulation, limit - run.simulation.n_spent
+    size = max(int(_ROUND * min(limit, FIRST_STAGE)), 12 * (run.space.dim + 1))
+    for count in range(1, limit):
+        size = min(max(size, int(_ROUND * limit) * run.few), budget // 6)
+        if run.settled or limit - simulation.n_spent - size < (1 - _EXPLORED) * budget:
+            break
+        impatient = count % _PATIENCE == 0
+        if run.train(size, SHORT_STEPS, min(N_PAIRS, size // 4), contest=impatient):
             run.locate()
-    n_steps, run.scanning = _STEPS * max(limit / FIRST_STAGE, 0.5) ** _GROWTH, True
-    left = limit - n_held_out - simulation.n_spent
-    for of_simulations, of_steps in _SCHEDULE:
-        if run.train(int(of_simulations * left), int(of_steps * n_steps)):
+        size *= 1 + (impatient and count > _PATIENCE)
+    run.scanning = True
+    for count, (of_simulations, of_steps) in enumerate(_SCHEDULE):
+        share = _FEW_HELD_OUT if run.few else HELD_OUT
+        left = limit - max(int(share * budget), min(budget // 8, 64)) - simulation.n_spent
+        size = int(left * of_simulations / sum(part for part, _ in _SCHEDULE[count:]))
+        if run.train(size, int(of_steps * steps_for(limit)), contest=count == 1):
             run.locate()
     if run.wide is None:
         raise ValueError(
             f"{simulation.n_failed:,} of {simulation.n_spent:,} simulations failed, which leaves "
             "too few to learn from. Narrow the prior to where the simulator works."
         )
+    return conclude(run, run.simulate, limit - simulation.n_spent, ess)
 
-    # The first held-out simulations find the bias, so that the others can be centred.
-    near = run.near or run.wide
-    run.scan(near, lenient=False)
-    first = run.simulate(near.proposal, n_held_out // 3)
-    scores = held_out_scores(run.learned, run.u[first], run.datasets[first], run.outliers, rng)
-    correction = fit_correction(scores, near, run.space.continuous, rng)
-    near = run.temper(NEAR[0], near.proposal, correction)
-    rest = run.simulate(near.proposal, limit - simulation.n_spent)
-    scores = scores.join(
-        held_out_scores(run.learned, run.u[rest], run.datasets[rest], run.outliers, rng)
+
+def conclude(run: Run, fetch: Fetch, n_held_out: int, ess: int | None) -> Stage:
+    """Correct the networks on held-out simulations, and sample the posterior."""
+    near, rng, few = run.near or run.wide, run.rng, run.few
+    assert near is not None
+    if few:
+        held_out, n_first, correction = fetch(near.proposal, n_held_out), 0, Correction()
+    else:
+        # The first held-out simulations find the bias, so that the others can be centred.
+        first = fetch(near.proposal, n_first := n_held_out // 3)
+        run.scan(near, lenient=False, known=run.kept.join(first))
+        scores = held_out_scores(run.learned, *first, run.outliers, rng)
+        correction = fit_correction(scores, near, run.space.continuous, rng)
+        near = run.temper(NEAR[0], near.proposal, correction)
+        rest = fetch(near.proposal, n_held_out - n_first)
+        scores = scores.join(held_out_scores(run.learned, *rest, run.outliers, rng))
+        held_out, near = first.join(rest), run.temper(1.0, near.proposal, correction)
+        correction = fit_correction(scores, near, run.space.continuous, rng)
+    near, log_likelihood = (
+        run.temper(1.0, near.proposal, correction),
+        run.log_likelihood(correction),
     )
-    posterior = run.temper(1.0, near.proposal, correction)
-    correction = fit_correction(scores, posterior, run.space.continuous, rng)
-    posterior = run.temper(1.0, posterior.proposal, correction)
-    posterior = sample(run.space, run.log_likelihood(correction), posterior.proposal, ess, rng)
+    n_draws = ess or (_FEW_DRAWS if few else _ESS)
+    ess = min(n_draws, _ESS) if few else n_draws
+    posterior = sample(run.space, log_likelihood, near.proposal, max(ess, n_draws // 2), rng)
+    reached = effective_size(posterior.weights)
     run.record(posterior, 1.0)
+    if few:
+        posterior = rejuvenate(run.space, log_likelihood, posterior, n_draws, rng)
     return Stage(
-        run.learned,
-        correction,
-        run.outliers,
-        posterior,
-        scores,
-        run.datasets[first.start :],
-        first.stop - first.start,
+        run.learned, correction, run.outliers, posterior, (reached, ess), held_out, n_first
     )

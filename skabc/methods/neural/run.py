@@ -3,58 +3,82 @@
 Only the likelihood is learned, so simulations from any region serve without weights.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from skabc.methods.neural.coordinates import Unbounded
 from skabc.methods.neural.correction import Correction
-from skabc.methods.neural.likelihood import Learned
-from skabc.methods.neural.outliers import Outliers, find_outliers, observed_cells
-from skabc.methods.neural.structure import Pair, Structure, find_structure, is_sorted
-from skabc.methods.neural.tempering import (
-    Draws,
-    LogLikelihood,
-    change,
-    draw,
-    emulated,
-    temper,
-)
+from skabc.methods.neural.likelihood import N_FOLDS, Learned
+from skabc.methods.neural.outliers import Outliers, find_outliers, find_unmatched, observed_cells
+from skabc.methods.neural.structure import MAX_VECTOR, Pair, Structure, find_structure, is_sorted
+from skabc.methods.neural.tempering import Draws, LogLikelihood, change, draw, emulated, temper
 from skabc.methods.outliers.scan import FEWEST_ROWS
+from skabc.problem import Problem
 from skabc.samplers.mixture import Mixture
-from skabc.simulation import Simulation
+from skabc.simulation import Lookup, Simulation
+from skabc.simulation.tasks import by_row, whole
+from skabc.summaries import JointSummary
 from skabc.utils.weights import effective_size, moments
 
 # Powers of the likelihood, and the rows to whose information each is cut. The wide one keeps every
 # mode in sight; the near one is about as sharp as a network is before its bias is removed.
-_WIDE, NEAR = (0.1, 60), (0.6, 600)
+WIDE, NEAR = (0.1, 60), (0.6, 600)
 # The share of a short round that is drawn at the wide power.
 _WIDE_SHARE = 0.3
 # Training draws have these shares, and multiples of the near draws' covariance: among closer
 # parameters one row tells too little apart.
 _WIDTHS = ((0.5, 2.5), (0.5, 6.0))
+# That is for so many rows or more. One observation tells them apart itself.
+_MANY_ROWS = 100
 # A round narrows the sds by at most this factor, and the region has settled if by less than that.
 _MAX_SHRINKAGE, _SETTLED = 3.0, 1.6
 # Rows of the data from which a wide region is found.
 _SUBSAMPLE = 512
+# A few rows give a posterior of any shape, but cheaply: a step has the cells for these draws.
+_CHEAP, _MANY_DRAWS = 40_000, 4000
 # Cells from which a log likelihood is worth emulating.
 _COSTLY = 200
 # The error that an emulator may make in a log weight: on the way, and in the posterior itself.
 _ROUGH, _FINE = 0.25, 0.05
 # Simulations that must have succeeded before anything is learned from them.
 _FEWEST = 20
+# The nearest simulations that set the scan's thresholds, even if they are not all near.
+_FEWEST_SCANNED = 30
+# Simulated numbers that are kept for training, at most: 300 MB.
+_MAX_KEPT = 40_000_000
+# In nats: the gain on held-out simulations for which a short series becomes one observation.
+_CLEAR_GAIN = 1.0
+
+
+class Sample(NamedTuple):
+    """Simulations: coordinates ``(n, d)``, and a data set for each, or None where it failed."""
+
+    u: np.ndarray
+    datasets: list[np.ndarray | None]
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        rows = np.arange(len(self.u))[rows]
+        return Sample(self.u[rows], [self.datasets[row] for row in rows])
+
+    def join(self, other: "Sample") -> "Sample":
+        return Sample(np.vstack([self.u, other.u]), self.datasets + other.datasets)
+
+    @property
+    def successes(self) -> list[np.ndarray]:
+        return [x for x in self.datasets if x is not None]
 
 
 @dataclass
 class Run:
-    """The state of a fit."""
+    """The state of a fit. With a ``summary``, its `problem` has that for its data."""
 
     simulation: Simulation
     asked: str  # the structure
-    robust: bool  # whether rows may be set aside
+    robust: bool  # whether rows, or the numbers of one observation, may be set aside
     rng: np.random.Generator
-    u: np.ndarray = field(init=False)
-    datasets: list[np.ndarray | None] = field(default_factory=list)
+    summary: JointSummary | None = None
     lengths: set[int] = field(default_factory=set)  # that the simulator has returned
     pairs: list[Pair] = field(default_factory=list)
     structure: Structure = field(default_factory=Structure)
@@ -64,20 +88,32 @@ class Run:
     scanning: bool = False  # not before the model has had its chance to explain every row
     outliers: Outliers | None = None
     settled: bool = False  # whether the region has stopped moving
+    trained_on: Mixture | None = None  # the last design
+    from_prior: tuple[int, int] = (0, 0)  # its simulations, and those that succeeded
     history: list[dict[str, float]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.problem = self.simulation.problem
+        self.problem: Problem = self.simulation.problem
+        if self.summary is not None:
+            old, self.asked = self.problem, "vector"
+            self.problem = Problem(
+                old.simulator, old.prior, self.summary.observed[None], names=self.summary.names
+            )
         self.space = Unbounded(self.problem.prior)
-        self.u, self.halves = np.empty((0, self.space.dim)), np.empty(0, int)
-        self.robust = self.robust and len(self.problem.compared) >= FEWEST_ROWS
+        self.kept = self.stored = Sample(np.empty((0, self.space.dim)), [])
+        self.folds, self.by_rows = np.empty(0, int), self.structure
 
     @property
     def rows_aside(self) -> np.ndarray | None:
         """Which rows are outliers; None if none could be."""
-        if not self.robust or self.structure.vector:
+        if not self.robust or self.few:
             return None
         return self.outliers.rows if self.outliers else np.zeros(len(self.problem.compared), bool)
+
+    @property
+    def few(self) -> bool:
+        """Whether the data are one row or a few: errors do not add up, and no shape is likely."""
+        return self.structure.vector or len(self.problem.compared) < FEWEST_ROWS
 
     def power(self, most: float, n_rows: float) -> float:
         return most if self.structure.vector else min(most, n_rows / len(self.problem.compared))
@@ -86,26 +122,51 @@ class Run:
         """Where to train: around the near draws, and until they settle among the wide ones too."""
         if self.wide is None or self.near is None:
             return self.wide and self.wide.proposal
-        around = self.near.proposal.at_widths(_WIDTHS)
+        extent = 0 if self.few else min(len(self.problem.compared) / _MANY_ROWS, 1)
+        around = self.near.proposal.at_widths([(p, 1 + extent * (w - 1)) for p, w in _WIDTHS])
         if self.settled:
             return around
         return Mixture.join([(1 - _WIDE_SHARE, around), (_WIDE_SHARE, self.wide.proposal)])
 
-    def simulate(self, proposal: Mixture | None, size: int, n_pairs: int = 0) -> slice:
-        """Add simulations, of which the first come in pairs, and return their places."""
-        u = draw(self.space, proposal, size - n_pairs, self.rng)
-        points = self.space.points(np.vstack([u[:n_pairs].repeat(2, axis=0), u[n_pairs:]]))
-        points, datasets = self.simulation.collect(points)
-        datasets = self._shorten(datasets)
-        for i in np.flatnonzero((points[1:] == points[:-1]).all(axis=1))[:n_pairs]:
-            if (a := datasets[i]) is not None and (b := datasets[i + 1]) is not None:
-                self.pairs.append((a.reshape(len(a), -1), b.reshape(len(b), -1)))
-        self.u = np.vstack([self.u, self.space.coordinates(points)])
-        self.halves = np.append(self.halves, np.arange(len(points)) // 2 % 2)
-        self.datasets += datasets
-        return slice(len(self.u) - len(points), len(self.u))
+    def draw(self, proposal: Mixture | None, size: int) -> np.ndarray:
+        return draw(self.space, proposal, size, self.rng)
 
-    def _shorten(self, datasets: list[np.ndarray | None]) -> list[np.ndarray | None]:
+    def read_table(self) -> Sample:
+        """All the rows of the table that stands in for the simulator."""
+        assert isinstance(self.simulation, Lookup)
+        points, stacks = self.simulation.everything(self.summary or whole)
+        found = by_row(stacks)
+        shape = self.problem.compared.shape[1:]
+        datasets = [
+            found[i].reshape(-1, *shape) if i in found else None for i in range(len(points))
+        ]
+        return Sample(self.space.coordinates(points), self.shorten(datasets))
+
+    def simulate(self, proposal: Mixture | None, size: int, n_pairs: int = 0) -> Sample:
+        """New simulations, of which the first come in pairs."""
+        u = self.draw(proposal, size - n_pairs)
+        points = self.space.points(np.vstack([u[:n_pairs].repeat(2, axis=0), u[n_pairs:]]))
+        if self.summary is None:
+            points, datasets = self.simulation.collect(points)
+        else:
+            points, values = self.simulation.near(points, self.summary, self.summary.observed.shape)
+            datasets = [None if np.isnan(x).all() else x[None] for x in values]
+        datasets = self.shorten(datasets)
+        for i in np.flatnonzero((points[1:] == points[:-1]).all(axis=1))[:n_pairs]:
+            self.pair(datasets[i], datasets[i + 1])
+        return Sample(self.space.coordinates(points), datasets)
+
+    def pair(self, a: np.ndarray | None, b: np.ndarray | None) -> None:
+        """Keep two data sets from the same parameters, for the tests of structure."""
+        if a is not None and b is not None:
+            self.pairs.append((a.reshape(len(a), -1), b.reshape(len(b), -1)))
+
+    def keep(self, new: Sample) -> None:
+        """Add simulations to those that the networks train on."""
+        self.kept = self.kept.join(new)
+        self.folds = np.append(self.folds, np.arange(len(new.u)) // 2 % N_FOLDS)
+
+    def shorten(self, datasets: list[np.ndarray | None]) -> list[np.ndarray | None]:
         """Cut simulations that all have one length, greater than the data's, to theirs."""
         n, made = len(self.problem.compared), [x for x in datasets if x is not None]
         self.lengths.update(map(len, made))
@@ -115,37 +176,71 @@ class Run:
         choose = self.rng.permutation if ordered else np.arange
         return [None if x is None else x[np.sort(choose(len(x))[:n])] for x in datasets]
 
-    def inside(self, proposal: Mixture, level: float) -> np.ndarray:
-        """Which simulations lie in the densest region that has this share of the proposal."""
+    def inside(self, u: np.ndarray, proposal: Mixture, level: float) -> np.ndarray:
+        """Which points lie in the densest region that has this share of the proposal."""
         edge = np.quantile(proposal.log_density(proposal.draw(1000, self.rng)), 1 - level)
-        return proposal.log_density(self.u) > edge
+        return proposal.log_density(u) > edge
 
-    def train(self, size: int, n_steps: int, n_pairs: int = 0) -> bool:
-        """Simulate, forget what lies outside the design, and train if enough has succeeded."""
-        design = self.design()
-        latest = self.simulate(design, size, n_pairs)
-        if design is not None:
-            kept = self.inside(design, 0.98)
-            kept[latest] = True
-            self.u, self.halves = self.u[kept], self.halves[kept]
-            self.datasets = [x for x, keep in zip(self.datasets, kept, strict=True) if keep]
-        if sum(x is not None for x in self.datasets) < _FEWEST:
+    def train(self, size: int, n_steps: int, n_pairs: int = 0, contest: bool = False) -> bool:
+        """Forget what lies outside the design, simulate, and train if enough has succeeded."""
+        if (design := self.design()) is not None:
+            recalled = self.inside(self.stored.u, design, 0.98)
+            self.keep(self.stored.take(recalled))
+            self.stored = self.stored.take(~recalled)
+            rows = np.flatnonzero(self.inside(self.kept.u, design, 0.98))
+            rows = rows[max(len(rows) + size - _MAX_KEPT // self.problem.compared.size, 0) :]
+            self.kept, self.folds = self.kept.take(rows), self.folds[rows]
+        self.keep(self.simulate(design, size, n_pairs))
+        self.trained_on = design
+        if design is None:
+            self.from_prior = len(self.kept.u), len(self.kept.successes)
+        if len(self.kept.successes) < _FEWEST:
             return False
         if n_pairs:
-            self.structure = find_structure(self.problem, self.pairs, self.asked)
-        previous = vars(self).get("learned")
-        given = self.u, self.datasets, self.halves
-        self.learned = Learned.fit(
-            self.problem, self.structure, *given, n_steps, previous, self.rng
-        )
+            self.find_structure()
+        if contest:
+            self.choose(n_steps)
+        self.learn(n_steps)
         return True
+
+    def find_structure(self, exact: bool = True) -> None:
+        self.by_rows = find_structure(self.problem, self.pairs, self.asked, exact)
+        self.structure = self.structure if self.structure.vector else self.by_rows
+
+    def learn(self, n_steps: int) -> None:
+        given = *self.kept, self.folds, n_steps, vars(self).get("learned")
+        learned = Learned.fit(self.problem, self.structure, *given, self.rng)
+        self.learned = replace(learned, from_prior=self.from_prior)
+
+    def choose(self, n_steps: int) -> None:
+        """Let held-out simulations say whether a short trajectory is a series or one observation.
+
+        As a series, its rows share one law. As one observation, each has a curve of its own.
+        """
+        observed, rows = self.problem.compared, self.by_rows
+        short = observed.size <= MAX_VECTOR and self.lengths == {len(observed)}
+        if (
+            self.asked != "auto"
+            or not (short and rows.patterned)
+            or self.problem.groups is not None
+        ):
+            return
+        held_out, scores = self.folds == N_FOLDS - 1, []
+        for structure in rows, Structure(vector=True):
+            given = *self.kept.take(~held_out), self.folds[~held_out], n_steps, None, self.rng
+            learned = Learned.fit(self.problem, structure, *given)
+            scores.append(learned.log_densities(*self.kept.take(held_out)).mean(axis=0))
+        if np.median(scores[1] - scores[0]) <= _CLEAR_GAIN:
+            self.structure = rows
+        elif not self.structure.vector:
+            self.structure, self.outliers = Structure(vector=True), None
 
     def locate(self) -> None:
         """Follow the networks to the posterior, and see whether that has settled."""
         before = self.near
         if not self.settled:
             self.wide = self.temper(
-                self.power(*_WIDE), self.wide and self.wide.proposal, max_shrinkage=_MAX_SHRINKAGE
+                self.power(*WIDE), self.wide and self.wide.proposal, max_shrinkage=_MAX_SHRINKAGE
             )
         if self.wide is None or not self.wide.arrived:
             self.near = None
@@ -163,18 +258,18 @@ class Run:
     ) -> LogLikelihood:
         """Of the data without their outliers; or an estimate that is good enough at a ``power``."""
         learned, factors = self.learned, observed_cells(self.learned, self.outliers)
-        n, whole = len(self.problem.compared), factors
+        n, entire = len(self.problem.compared), factors
         share = 1.0
         if power is not None and not self.structure.vector:
             share = min(max(_SUBSAMPLE / n, 8 * power), 1.0)
         if share < 1:
             chosen = self.rng.permutation(n) < round(share * n)
-            whole = [cells.take(cells.rows < 0) for cells in factors]
+            entire = [cells.take(cells.rows < 0) for cells in factors]
             factors = [cells.take((cells.rows >= 0) & chosen[cells.rows]) for cells in factors]
 
         def networks(u: np.ndarray) -> np.ndarray:
             values = learned.at(u, factors) / share
-            return (values + learned.at(u, whole) if share < 1 else values).mean(axis=1)
+            return (values + learned.at(u, entire) if share < 1 else values).mean(axis=1)
 
         costly = sum(len(cells.rows) for cells in factors) >= _COSTLY
         evaluate = emulated(networks, _ROUGH / power if power else _FINE) if costly else networks
@@ -190,11 +285,12 @@ class Run:
         power: float,
         start: Mixture | None,
         correction: Correction | None = None,
-        **options: float,
+        max_shrinkage: float = np.inf,
     ) -> Draws:
         """Draws from the posterior at a power, which go into the history."""
         log_likelihood = self.log_likelihood(correction, power)
-        draws = temper(self.space, log_likelihood, power, start, self.rng, **options)
+        least = min(_CHEAP // self.problem.compared.size, _MANY_DRAWS)
+        draws = temper(self.space, log_likelihood, power, start, self.rng, max_shrinkage, least)
         self.record(draws, power)
         return draws
 
@@ -210,14 +306,24 @@ class Run:
         }
         self.history.append(row | {f"mean_{name}": mean for name, mean in means})
 
-    def scan(self, draws: Draws, lenient: bool) -> bool:
+    def scan(self, draws: Draws, lenient: bool, known: Sample | None = None) -> bool:
         """Look for outliers afresh, at the best of the draws, and return whether they changed."""
-        near = zip(self.datasets, self.inside(draws.proposal, 0.9), strict=True)
-        predictive = [x for x, inside in near if inside and x is not None]
-        if not self.robust or self.structure.vector or len(predictive) < _FEWEST:
+        if self.robust and self.structure.vector and lenient:  # It takes effect in training.
+            unmatched = find_unmatched(self.learned, draws.best, self.rng)
+            self.structure = replace(self.structure, unmatched=unmatched)
+        if self.rows_aside is None:
             return False
-        before = self.outliers
-        self.outliers = find_outliers(self.learned, draws.best, predictive, lenient, self.rng)
+        known = self.kept if known is None else known
+        n_near = self.inside(known.u, draws.proposal, 0.9).sum()
+        order = np.argsort(draws.proposal.log_density(known.u))
+        predictive = known.take(np.sort(order[-max(n_near, _FEWEST_SCANNED) :]))
+        predictive = predictive.take(np.flatnonzero([x is not None for x in predictive.datasets]))
+        if len(predictive.u) < _FEWEST:
+            return False
+        # Simulations that are not near can only be scored at their own parameters.
+        at = predictive.u if n_near < _FEWEST_SCANNED else draws.best.repeat(len(predictive.u), 0)
+        before, given = self.outliers, (at, predictive.successes, lenient, self.rng)
+        self.outliers = find_outliers(self.learned, draws.best, *given)
         old, new = (x.rows.tolist() if x else None for x in (before, self.outliers))
         return old != new
 

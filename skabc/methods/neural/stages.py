@@ -24,15 +24,17 @@ class Result(NamedTuple):
     messages: list[str]
 
 
-def learn(run: Run, ess: int, automatic: bool) -> Result:
+def learn(run: Run, ess: int | None, automatic: bool) -> Result:
     """Spend the budget, or if ``automatic`` as much of it as the answer needs."""
     cap, before = run.simulation.budget, None
-    limit = min(FIRST_STAGE if automatic else run.simulation.plan.budget, cap)
+    limit = min(
+        run.simulation.n_spent + FIRST_STAGE if automatic else run.simulation.plan.budget, cap
+    )
     if automatic:
         cap = min(cap, _MAX_NUMBERS // run.problem.compared.size)
     while True:  # Each stage spends some of the budget.
         stage = run_stage(run, limit, ess)
-        outcome = check(run, stage, ess)
+        outcome = check(run, stage)
         change = np.inf if before is None else _change(run, before, stage)
         done = not outcome.faults and outcome.noise < _PRECISE and change < _UNCHANGED
         if (automatic and done) or cap < _LEAST_GROWTH * limit:

@@ -20,6 +20,8 @@ _LEVEL = 1e-4
 _MAX_ROWS, _MAX_LAG = 2000, 60
 # So few numbers that differ in kind are better taken as one observation than as a series.
 _SHORT = 20
+# The most numbers in one observation.
+MAX_VECTOR = 300
 
 Datasets = Sequence[np.ndarray | None]
 Pair = tuple[np.ndarray, np.ndarray]
@@ -32,14 +34,21 @@ class Structure:
     memory: bool = False  # the rows before it, in its group if there are groups
     position: bool = False
     vector: bool = False  # the data are one row
+    patterned: bool = False  # whether a test showed that the position matters
+    unmatched: tuple[int, ...] = ()  # of that row, numbers that are left out
 
     @property
     def name(self) -> str:
         return "vector" if self.vector else "series" if self.position else "independent"
 
 
-def find_structure(problem: Problem, pairs: list[Pair], asked: str) -> Structure:
-    """The structure that is ``asked`` for, or that the ``pairs`` of data sets ``(m, k)`` show."""
+def find_structure(
+    problem: Problem, pairs: list[Pair], asked: str, exact: bool = True
+) -> Structure:
+    """The structure that is ``asked`` for, or that the ``pairs`` of data sets ``(m, k)`` show.
+
+    Unless ``exact``, a pair's parameters are only close, which hides an effect that all rows share.
+    """
     observed = problem.compared
     if asked != "auto":
         return Structure(asked == "series", asked == "series", asked == "vector")
@@ -52,13 +61,13 @@ def find_structure(problem: Problem, pairs: list[Pair], asked: str) -> Structure
         # A sample that the simulator sorts, unless its level wanders as a running total's does.
         rng = np.random.default_rng(0)
         shuffled = [(rng.permutation(a), rng.permutation(b)) for a, b in pairs]
-        if not any(_test(shuffled, None, None)):
+        if not any(_test(shuffled, None, None, exact)):
             return Structure()
     groups, covariates = (problem.groups, problem.covariates) if fixed else (None, None)
-    memory, position = _test(pairs, groups, covariates)
+    memory, position = _test(pairs, groups, covariates, exact)
     if position and fixed and observed.size <= _SHORT and groups is None and covariates is None:
         return Structure(vector=True)
-    return Structure(memory, memory or position)
+    return Structure(memory, memory or position, patterned=position)
 
 
 def is_sorted(dataset: np.ndarray) -> bool:
@@ -74,7 +83,7 @@ def unsorted(datasets: Datasets, rng: np.random.Generator) -> Datasets:
 
 
 def _test(
-    pairs: list[Pair], groups: np.ndarray | None, covariates: np.ndarray | None
+    pairs: list[Pair], groups: np.ndarray | None, covariates: np.ndarray | None, exact: bool
 ) -> tuple[bool, bool]:
     """Whether rows depend on each other, and whether they depend on their position."""
     memory, position = [], []
@@ -85,7 +94,13 @@ def _test(
             continue
         first, second = _ranks(np.stack([x[rows] for x in pair]))
         labels = np.zeros(len(rows), int) if groups is None else groups[rows]
-        memory.append(_dependence(first - second, labels))
+        gaps = first - second
+        if not exact:
+            design = np.column_stack(
+                [np.ones(len(rows)), *([] if covariates is None else [covariates[rows]])]
+            )
+            gaps = gaps - design @ np.linalg.lstsq(design, gaps)[0]
+        memory.append(_dependence(gaps, labels))
         position.append(_position(first, second, rows, covariates))
     return _significant(memory), _significant(position)
 

@@ -5,14 +5,16 @@ weights even, and fits the next proposal there. So the weights cannot collapse, 
 before it leaves the parameters on which the networks were trained.
 """
 
-import itertools
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 from skabc.methods.neural.coordinates import Unbounded
+from skabc.methods.neural.polynomials import monomials
+from skabc.samplers.metropolis import States, run_chains
 from skabc.samplers.mixture import Mixture
 from skabc.samplers.tempering import fit_proposal
 from skabc.utils.weights import effective_size, moments, normalise, resample, whitener
@@ -21,6 +23,10 @@ from skabc.utils.weights import effective_size, moments, normalise, resample, wh
 _DRAWS, _KEPT = 128, 0.2
 # Enough steps for a target a thousand times narrower in each of twenty parameters.
 _MAX_STEPS = 100
+# Weights are cut to so many times less than Ionides' (2008) bound, to fit a proposal.
+_TRUNCATION = 3
+# The share of resampled draws that must differ, and the most pairs of moves that are spent on it.
+_DISTINCT, _MAX_SWEEPS = 0.98, 20
 
 LogLikelihood = Callable[[np.ndarray], np.ndarray]
 
@@ -33,6 +39,7 @@ class Draws(NamedTuple):
     log_likelihoods: np.ndarray
     proposal: Mixture
     arrived: bool  # whether they are from the target itself
+    log_mass: float = np.nan  # of prior × likelihood, if they are from `sample`
 
     @property
     def best(self) -> np.ndarray:
@@ -58,12 +65,14 @@ def temper(
     proposal: Mixture | None,
     rng: np.random.Generator,
     max_shrinkage: float = np.inf,
+    least: int = 0,
 ) -> Draws:
     """Move from ``proposal``, or the prior, to the target, or until the draws have moved far.
 
-    That is a fall in their mean sd by the factor ``max_shrinkage``, or a shift by as many sds.
+    That is a fall in their mean sd by the factor ``max_shrinkage``, or a shift by as many sds. A
+    step has at ``least`` so many draws.
     """
-    size, origin = _DRAWS * (space.dim + 1), None
+    size, origin = max(_DRAWS * (space.dim + 1), least), None
     for _ in range(_MAX_STEPS):
         u = draw(space, proposal, size, rng)
         values = np.nan_to_num(log_likelihood(u), nan=-np.inf, neginf=-1e300)
@@ -119,13 +128,30 @@ def sample(
         proposals.append((1.0, proposal))
         parts.append(np.column_stack([u, np.nan_to_num(log_likelihood(u), nan=-np.inf)]))
         u, values = np.vstack(parts)[:, :-1], np.vstack(parts)[:, -1]
-        weights = normalise(space.log_density(u) + values - Mixture.join(proposals).log_density(u))
+        log_weights = space.log_density(u) + values - Mixture.join(proposals).log_density(u)
+        weights = normalise(log_weights)
         if effective_size(weights) >= ess:
             break
-        if effective_size(weights) > _KEPT * size:
-            rows = resample(weights, 4 * size, rng)
-            proposal = fit_proposal(u[rows], np.full(len(rows), 1 / len(rows)), None, rng)
-    return Draws(u, weights, values, proposal, True)
+        # Truncated, so that a few heavy draws draw a component to them without taking all.
+        capped = np.minimum(weights, 1 / np.sqrt(len(weights)) / _TRUNCATION)
+        rows = resample(capped, 2 * size, rng)
+        proposal = fit_proposal(u[rows], np.full(len(rows), 1 / len(rows)), proposal, rng)
+    return Draws(u, weights, values, proposal, True, special.logsumexp(log_weights) - np.log(size))
+
+
+def rejuvenate(
+    space: Any, log_likelihood: LogLikelihood, draws: Draws, size: int, rng: np.random.Generator
+) -> Draws:
+    """Resample, and move by Metropolis-Hastings until hardly two of the draws are the same."""
+    rows = resample(draws.weights, size, rng)
+    states = States(draws.u[rows], draws.log_likelihoods[rows, None])
+    for _ in range(_MAX_SWEEPS):
+        given = space, lambda u: log_likelihood(u)[:, None], states, draws.proposal
+        states = States(*(x[:, -1] for x in run_chains(*given, 2 * size, rng, n_independent=1)))
+        if len(np.unique(states.points[:, 0])) > _DISTINCT * size:
+            break
+    weights, values = np.full(size, 1 / size), states.outputs[:, 0]
+    return draws._replace(u=states.points, weights=weights, log_likelihoods=values)
 
 
 def emulated(log_likelihood: LogLikelihood, tolerance: float) -> LogLikelihood:
@@ -136,16 +162,13 @@ def emulated(log_likelihood: LogLikelihood, tolerance: float) -> LogLikelihood:
 
     def evaluate(u: np.ndarray) -> np.ndarray:
         d = u.shape[1]
-        terms = [
-            c
-            for p in range(4 if d < 7 else 3)
-            for c in itertools.combinations_with_replacement(range(d), p)
-        ]
-        size = 2 * len(terms) + 24
+        degree = 3 if d < 7 else 2
+        n_terms = math.comb(d + degree, d)
+        size = 2 * n_terms + 24
         if 2 * size > len(u):
             return log_likelihood(u)
         white = (u - u.mean(axis=0)) @ whitener(np.atleast_2d(np.cov(u.T)))
-        design = np.column_stack([white[:, list(term)].prod(axis=1) for term in terms])
+        design = monomials(white, degree)
         # The outermost points are among those evaluated, so that the others are interpolated.
         order = np.argsort(-np.vecdot(white, white))
         known = np.zeros(len(u), bool)
@@ -155,7 +178,7 @@ def emulated(log_likelihood: LogLikelihood, tolerance: float) -> LogLikelihood:
         values = np.empty(len(u))
         values[known] = log_likelihood(u[known])
         slopes = np.linalg.lstsq(design[known], np.nan_to_num(values[known]))[0]
-        error = np.linalg.norm(values[known] - design[known] @ slopes) / np.sqrt(size - len(terms))
+        error = np.linalg.norm(values[known] - design[known] @ slopes) / np.sqrt(size - n_terms)
         values[~known] = design[~known] @ slopes if error < tolerance else log_likelihood(u[~known])
         return values
 

@@ -17,7 +17,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax  # type: ignore[import-untyped]
 
-from skabc.methods.neural.network import Weights, log_density
+from skabc.methods.neural import network
+from skabc.methods.neural.network import Weights
 from skabc.methods.neural.outcomes import Form
 
 # Cells in a step, and steps between two updates of the eigenbases.
@@ -26,10 +27,12 @@ BATCH, _LEG = 512, 20
 _RATE = 0.006
 # What a step keeps of the gradients' covariances.
 _MEMORY = 0.98
-# Weight decay, times the number of cells: like a prior, it matters where they are few.
-_DECAY = 3000.0
+# Weight decay, times the number of rows: like a prior, it matters where they are few.
+_DECAY = 1500.0
 # Held-out cells choose among this many stages of a run.
 _N_CHECKS = 8
+# A longer side of a layer keeps its own basis, since eigenvectors would cost more than the steps.
+_MAX_SIDE = 100
 
 _ADAM = optax.chain(optax.clip_by_global_norm(5.0), optax.scale_by_adam(0.9, 0.99, eps=1e-6))
 
@@ -49,21 +52,28 @@ def train(
     n_steps: int,
     rng: np.random.Generator,
     held_out_score: Callable[[Weights], float] | None = None,
+    objective: Callable[..., Any] = network.objective,
+    batch: int = BATCH,
 ) -> Weights:
-    """Fit to ``table``, which has a row for each cell: its inputs, its context and itself.
+    """Maximise the mean ``objective`` of the rows of ``table``, which by default are cells.
 
     With ``held_out_score``, return the best weights on the way, which may be the first.
     """
     n_legs = -(-n_steps // _LEG)
-    order = np.resize(rng.permutation(len(table)), (n_legs, _LEG, BATCH))
+    order = np.resize(rng.permutation(len(table)), (n_legs, _LEG, batch))
     rates = _RATE * np.linspace(1, 0, n_legs * _LEG, endpoint=False, dtype=np.float32)
     rates[:_LEG] *= np.linspace(0, 1, _LEG)
-    eyes: Any = {k: tuple(np.eye(n, dtype=np.float32) for n in w.shape) for k, w in weights.items()}
+    eyes: Any = {
+        name: tuple(np.eye(n if n <= _MAX_SIDE else 1, dtype=np.float32) for n in layer.shape)
+        for name, layer in weights.items()
+    }
     state = _State(weights, _start(weights), jax.tree.map(np.zeros_like, eyes), eyes)
     decay = np.float32(min(_DECAY / len(table), 3.0))
     best, best_score = weights, held_out_score(weights) if held_out_score else 0.0
     for leg, (rows, rate) in enumerate(zip(order, rates.reshape(-1, _LEG), strict=True), 1):
-        state = _run_leg(state, fixed, table.take(rows, axis=0), rate, decay, form)
+        state = _run_leg(
+            state, fixed, table.take(rows, axis=0).mT.copy(), rate, decay, form, objective
+        )
         due = (n_legs - leg) % -(-n_legs // _N_CHECKS) == 0
         if held_out_score and due and (score := held_out_score(state.weights)) > best_score:
             best, best_score = state.weights, score
@@ -73,22 +83,29 @@ def train(
 _start = jax.jit(_ADAM.init)
 
 
+def _between(left: Any, layer: Any, right: Any) -> Any:
+    layer = left @ layer if len(left) > 1 else layer
+    return layer @ right if len(right) > 1 else layer
+
+
 def _rotate(layers: Weights, bases: dict[str, tuple[Any, Any]]) -> Weights:
-    return {name: left.T @ layers[name] @ right for name, (left, right) in bases.items()}
+    return {name: _between(left.T, layers[name], right) for name, (left, right) in bases.items()}
 
 
 def _rotate_back(layers: Weights, bases: dict[str, tuple[Any, Any]]) -> Weights:
-    return {name: left @ layers[name] @ right.T for name, (left, right) in bases.items()}
+    return {name: _between(left, layers[name], right.T) for name, (left, right) in bases.items()}
 
 
-@functools.partial(jax.jit, static_argnames="form")
+def _square(gradient: Any) -> Any:
+    return gradient @ gradient.T if len(gradient) <= _MAX_SIDE else jnp.ones((1, 1))
+
+
+@functools.partial(jax.jit, static_argnames=("form", "objective"))
 def _run_leg(
-    state: _State, fixed: Weights, batches: Any, rates: Any, decay: Any, form: Form
+    state: _State, fixed: Weights, batches: Any, rates: Any, decay: Any, form: Form, objective: Any
 ) -> _State:
-    d = len(fixed["on_inputs"])
-
     def loss(weights: Weights, batch: Any) -> Any:
-        return -log_density(weights, fixed, batch[:d], batch[d:-3], batch[-3:], form).mean()
+        return -objective(weights, fixed, batch, form).mean()
 
     def step(state: _State, given: tuple[Any, Any]) -> tuple[_State, None]:
         batch, rate = given
@@ -97,11 +114,11 @@ def _run_leg(
         moves, adam = _ADAM.update(_rotate(gradients, state.bases), state.adam)
         moves = _rotate_back(moves, state.bases)
         weights = jax.tree.map(lambda w, move: w - rate * (move + decay * w), state.weights, moves)
-        squares = {name: (g @ g.T, g.T @ g) for name, g in gradients.items()}
+        squares = {name: (_square(g), _square(g.T)) for name, g in gradients.items()}
         covariances = jax.tree.map(lambda c, s: _MEMORY * c + s, state.covariances, squares)
         return _State(weights, adam, covariances, state.bases), None
 
-    state, _ = jax.lax.scan(step, state, (batches.mT, rates))
+    state, _ = jax.lax.scan(step, state, (batches, rates))
     bases = jax.tree.map(lambda c: jnp.linalg.eigh(c)[1], state.covariances)
     clip, adam = state.adam
     adam = adam._replace(mu=_rotate(_rotate_back(adam.mu, state.bases), bases))
