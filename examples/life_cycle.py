@@ -11,6 +11,7 @@ import functools
 import sys
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 import skabc
@@ -92,7 +93,7 @@ def main():
         checkpoint="life_cycle_moments.sqlite",
         random_state=0,
     ).fit(y)
-    print(smm.summary(), smm.moments_, sep="\n\n")
+    print(smm.moments_)
     print(smm.derive(elasticity=lambda gamma: 1 / gamma))
     print("Logarithmic utility:", smm.wald_test("gamma = 1"))
     smm.plot_moments().figure.savefig("life_cycle_moments.png")
@@ -105,6 +106,7 @@ def main():
         ).fit(y)
         print(neural.posterior_.derive(elasticity=lambda gamma: 1 / gamma))
         print(f"Saved {neural.checkpoint}")
+    print(skabc.summary_table({"Truth": pd.Series(TRUTH)} | fits))
 
 
 if __name__ == "__main__":

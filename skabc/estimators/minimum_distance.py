@@ -53,6 +53,11 @@ class MDEstimator(Estimator):
     On summaries this is the simulated method of moments. The search is global, and the simulator
     need not be smooth.
 
+    A distance that is Euclidean in its features (Hellinger, "cvm", "l2", "mmd", Wasserstein with
+    p=2) matches their mean over simulations, which has no bias from the root of a noisy density.
+    Its covariance is a sandwich, times 1 + 1/S for S replicates. Any other distance is minimised
+    on a response surface, for the data and for 200 bootstrap samples.
+
     Parameters
     ----------
     simulator, n_simulations, transformer, n_jobs, random_state, verbose

@@ -20,7 +20,8 @@ class GARCH(Model):
     The shocks z have variance 1: they are normal, or Student's t if ``nu`` is given. The series
     starts from its stationary law; it is NaN unless omega > 0, alpha and beta are not negative,
     alpha + beta < 1 and nu > 2. The default prior is uniform on that region, with omega < 1: it
-    suits daily returns in percent.
+    suits daily returns in percent. The first variance sums past shocks until the rest would add
+    0.1%, or over 8,176 of them; the rest enters by its mean.
 
     Parameters
     ----------

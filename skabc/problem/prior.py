@@ -51,6 +51,12 @@ class Prior:
         Restricts the support. It takes, by name, arrays whose first axis runs over draws, and
         returns one boolean a draw. It may name only the parameters that it needs.
 
+    Notes
+    -----
+    A von Mises prior covers one turn about its ``loc``. In SciPy 1.17 a copied or pickled
+    ``stats.Normal(mu=3, sigma=2)`` draws from N(0, 1); importing skabc mends that for the whole
+    process, by a ``copyreg`` rule.
+
     Attributes
     ----------
     names : list of str

@@ -13,6 +13,8 @@ _N_DRAWS = (32, 128)
 _N_SETS = 300
 # Draws times rows that are held at once.
 _BLOCK = 32_768
+# A fit has one set of residuals. Their seed must not be one that users make data with.
+_SEED = 8_275_310_649
 
 
 def typical_draws(u: np.ndarray, weights: np.ndarray, n_columns: int) -> np.ndarray:
@@ -47,7 +49,7 @@ def one_step(
     A normal score is given the earlier columns of its row too, so that all are independent. At
     an atom or a count it is randomised (Dunn and Smyth, 1996).
     """
-    (_, k, m), rng = predictor.values.shape, np.random.default_rng(0)
+    (_, k, m), rng = predictor.values.shape, np.random.default_rng(_SEED)
     result = np.empty((m - first, k, 3 + len(levels)))
     for part, features, values in _blocks(predictor, first, aside, len(u)):
         drawn = values.repeat(len(u), axis=0)
