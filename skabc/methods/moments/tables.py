@@ -25,7 +25,8 @@ def by_moment(
             f"The fitted model does not match the moments: J = {test.statistic:,.1f} on {test.df} "
             f"df, p = {test.pvalue:.1g}{alone}. See moments_. "
             "Check that the prior covers the data, and that the model has their dependence; or "
-            "else take the errors from the data, with cov_type or groups."
+            "else take the errors from the data, with cov_type or groups. If the fit spent its "
+            "whole budget, raise n_simulations or pass start=."
         )
     return {
         "j_test_": fit.j_test,
