@@ -23,18 +23,6 @@ def swapped_labels(rng):
     )
 
 
-def frequency(rng):
-    X = rng.uniform(0, 10, 60)
-    y = normal(2 * np.sin(1.7 * X), 1, 60, rng)
-    return Problem(
-        "modes",
-        vectorized(lambda w, X, size, rng: normal(2 * np.sin(w * X), 1, size, rng)),
-        {"w": U(0.2, 4)},
-        (X, y),
-        lambda w: log_normal(y, 2 * np.sin(w * X), 1),
-    )
-
-
 def student(rng):
     return independent(
         "tails",
@@ -43,18 +31,6 @@ def student(rng):
         {"df": U(0.5, 6)},
         [1.5],
         80,
-        rng,
-    )
-
-
-def laplace(rng):
-    return independent(
-        "tails",
-        lambda centre, scale, size, rng: rng.laplace(centre, scale, size),
-        stats.laplace.logpdf,
-        {"centre": stats.norm(0, 20), "scale": stats.expon(scale=10)},
-        [-4, 3],
-        70,
         rng,
     )
 
@@ -196,7 +172,7 @@ def modest_budget(rng):
 LATER = {
     function.__name__.replace("_", "-"): function
     for function in (
-        *(swapped_labels, frequency, student, laplace, two_edges, shares_near_both_ends),
+        *(swapped_labels, student, two_edges, shares_near_both_ends),
         *(far_from_zero, fast_and_slow_waits, overdispersed_counts, logit, random_walk),
         *(volatility_clusters, prior_that_gives_way, twelve_orders_of_magnitude, modest_budget),
     )

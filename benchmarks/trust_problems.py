@@ -133,6 +133,19 @@ def two_components(rng):
 
 
 @problem
+def frequency(rng):
+    X = rng.uniform(0, 10, 60)
+    y = normal(2 * np.sin(1.7 * X), 1, 60, rng)
+    return Problem(
+        "modes",
+        vectorized(lambda w, X, size, rng: normal(2 * np.sin(w * X), 1, size, rng)),
+        {"w": U(0.2, 4)},
+        (X, y),
+        lambda w: log_normal(y, 2 * np.sin(w * X), 1),
+    )
+
+
+@problem
 def cauchy(rng):
     return independent(
         "tails",
@@ -141,6 +154,19 @@ def cauchy(rng):
         {"centre": stats.norm(0, 10), "scale": U(0, 20)},
         [1, 2],
         60,
+        rng,
+    )
+
+
+@problem
+def laplace(rng):
+    return independent(
+        "tails",
+        lambda centre, scale, size, rng: rng.laplace(centre, scale, size),
+        stats.laplace.logpdf,
+        {"centre": stats.norm(0, 20), "scale": stats.expon(scale=10)},
+        [-4, 3],
+        70,
         rng,
     )
 

@@ -34,11 +34,13 @@ _WHOLE_SHARE, _MOST_WHOLE, _WHOLE_NUMBERS = 0.15, 200, 2_000_000
 _MOST_COLUMNS, _LAGS = 10, 2
 # What is too wide, as a multiple of the sd that the statistics give, and too far off, in sds.
 _TOO_WIDE, _TOO_FAR = 1.4, 0.75
-# Data past this quantile of the simulations' leverage may hold outliers, which move the statistics
+# Data with a statistic beyond those of all simulations may hold outliers, which move the statistics
 # but not a robust fit. Then only this many sds are too far.
-_TYPICAL, _TOO_FAR_FOR_OUTLIERS = 0.99, 2.0
-# Rows beyond the range of all simulations are left out; of such data, beyond that of most too.
+_TOO_FAR_FOR_OUTLIERS = 2.0
+# Rows are left out beyond the range of these shares of the data sets.
 _RANGES = (1.0, 0.9)
+# Simulations for each row of a regression that let each residual be a statistic of its own.
+_PER_ROW = 10
 # A second data set can tell far more than the first of which of fewer whole numbers is right.
 _FEWEST_VALUES = 8
 # Failures shape the posterior if they move a mean by this many sds, or are this common in it.
@@ -117,9 +119,13 @@ def check_answer(simulation: Simulation, answer: Answer, rng: np.random.Generato
             return Findings()
         if n >= FEWEST_ROWS and (message := _unlike(observed, datasets)):
             return Findings(message)
-        statistic = _FirstColumns(observed, datasets)
-        samples = [observed[_ordinary(observed, datasets, answer.outliers, x)] for x in _RANGES]
-        samples.append(observed)
+        is_regression = simulation.problem.covariates is not None and set(lengths) == {n}
+        statistic = _FirstColumns(observed, datasets, is_regression and size >= _PER_ROW * n)
+        for j, level in enumerate(_RANGES, 1):
+            ordinary = _ordinary(observed, datasets, answer.outliers, level)
+            # Each row of a regression has a law of its own, so a simulated one takes its place.
+            filled = np.where(ordinary, observed.T, datasets[0].T).T if is_regression else None
+            samples[j] = observed[ordinary] if filled is None else filled
     if statistic is None or not answer.is_sharp:
         return Findings()
     points, targets = draw(size - n_whole), np.vstack([statistic(x[None]) for x in samples])
@@ -162,16 +168,20 @@ def _unlike(observed: np.ndarray, datasets: list[np.ndarray]) -> str | None:
 
 
 class _FirstColumns:
-    """Statistics that describe any sample, of its first few columns."""
+    """Statistics that describe any sample, of its first few columns; and, ``by_row``, the first."""
 
-    def __init__(self, observed: np.ndarray, datasets: list[np.ndarray]) -> None:
+    def __init__(self, observed: np.ndarray, datasets: list[np.ndarray], by_row: bool) -> None:
         self.columns = slice(_MOST_COLUMNS if observed.ndim > 1 else None)
         some = [data[..., self.columns] for data in datasets]
-        lags = 0 if is_sorted(observed) else _LAGS
-        self.aspects = Aspects(observed[..., self.columns], some, None, lags, None)
+        lags, own = 0 if is_sorted(observed) else _LAGS, _first_column if by_row else None
+        self.aspects = Aspects(observed[..., self.columns], some, None, lags, own)
 
     def __call__(self, datasets: np.ndarray) -> np.ndarray:
         return self.aspects(datasets[..., self.columns])
+
+
+def _first_column(datasets: np.ndarray) -> np.ndarray:
+    return np.arcsinh(np.nan_to_num(np.atleast_3d(datasets)[..., 0]))
 
 
 def _other_length(m: int, n: int) -> str:
@@ -230,7 +240,7 @@ def _compare(
 ) -> Findings:
     """Regress the parameters on statistics ``(n, f)``, and judge the answer's width and place.
 
-    The ``targets`` are the statistics of the rows within each of the ranges, and of all the rows.
+    The ``targets`` are the statistics of all the rows, and of those within each of the ranges.
     ``slack`` multiplies what counts as too wide and too far.
     """
     parameters = prior.values(points)
@@ -245,46 +255,69 @@ def _compare(
     unexplained = np.clip(-np.atleast_1d(ridge.best_score_), 1e-12, 1)  # On held-out rows.
     fitted, found = (ridge.predict(x).reshape(len(x), -1) for x in (values, targets))
     names, gain = np.compress(judged, prior.names), 1 / np.maximum(1 - unexplained, 0.5)
-    moves, pull = found[:2], pd.Series(gain * (found[-1] - found[0]), names)
+    pull = pd.Series(gain * (found[0] - found[1]), names)
+    widths = pd.Series(np.sqrt(1 / unexplained - 1), names)
     if answer.uses_prior:  # The data pull against it, and counted twice they would pull further.
         heights = prior.log_density(points)
         slopes = np.linalg.lstsq(z, heights - heights.mean())[0]
-        moves = moves + (z - fitted).T @ (z - fitted) / n @ slopes
-    widths = pd.Series(np.sqrt(1 / unexplained - 1), names)
+        found = found + (z - fitted).T @ (z - fitted) / n @ slopes
 
+    # The fullest data that the model could have made are judged, or else those that agree best.
     axes, sizes, _ = np.linalg.svd(values.T, full_matrices=False)
-    weights = (sizes / (sizes**2 + np.atleast_1d(ridge.alpha_)[:, None])).T ** 2
-    leverage, usual = (targets[0] @ axes) ** 2 @ weights, (values @ axes) ** 2 @ weights
-    errors = gain * np.sqrt(unexplained * (leverage + 1 / n))
+    possible = _within(targets[:2], values, axes / np.hypot(sizes, np.sqrt(n * _PENALTIES[2])))
+    chosen = possible.argmax() if possible.any() else np.linalg.norm(found, axis=1).argmin()
+    factors = sizes / (sizes**2 + np.atleast_1d(ridge.alpha_)[:, None])
+    errors = gain * np.sqrt(unexplained * (factors**2 @ (targets[chosen] @ axes) ** 2 + 1 / n))
     blindness = gain * unexplained * np.sqrt((1 - widths**2).clip(0))
-    typical = (leverage <= np.quantile(usual, _TYPICAL, axis=0)).all()
-    shifts = pd.Series(gain * (moves[0] if typical else min(moves, key=np.linalg.norm)), names)
+    shifts = pd.Series(gain * found[chosen], names)
     limits = np.maximum(
-        slack * _TOO_FAR + errors if typical else _TOO_FAR_FOR_OUTLIERS + _MARGIN * errors,
+        slack * _TOO_FAR + errors if possible.any() else _TOO_FAR_FOR_OUTLIERS + _MARGIN * errors,
         np.hypot(_MARGIN * errors, _BOUND_MARGIN * blindness),
     )
-    remedy = (
+    # The relative error of a width is about √(2 / n).
+    wide = widths[widths > slack * _TOO_WIDE * np.exp(np.sqrt(2 / n))]
+    far = shifts[shifts.abs() > limits]
+    if len(wide) and (possible.any() or not len(far)):
+        return Findings(_too_wide(wide, answer), pull)
+    if possible[0] and np.any(answer.outliers) and (pull.abs() > _TOO_FAR + errors).any():
+        return Findings(_doubtful(pull), pull)
+    return Findings(_too_far(far) if len(far) else None, pull)
+
+
+def _within(targets: np.ndarray, values: np.ndarray, whiten: np.ndarray) -> np.ndarray:
+    """Whether each target is within the values' range: in each column, and by Mahalanobis."""
+    ours, theirs = (np.c_[x, -x, np.linalg.norm(x @ whiten, axis=1)] for x in (targets, values))
+    return (ours <= theirs.max(axis=0)).all(axis=1)
+
+
+def _too_wide(widths: pd.Series, answer: Answer) -> str:
+    return (
+        "Fresh simulations show that the intervals are at least this many times wider than the "
+        f"data allow: {_listed(widths, '.1f')}. "
+    ) + (
         "Raise n_simulations, use fewer summaries, or use NeuralLikelihood."
         if answer.summary
         else "The budget is too small, or the comparison blurs something, such as a tail, an edge, "
         "an atom or the order of the rows. Raise n_simulations, or use NeuralLikelihood or "
         "CalibratedABC."
     )
-    message = None
-    # The relative error of a width is about √(2 / n).
-    if len(wide := widths[widths > slack * _TOO_WIDE * np.exp(np.sqrt(2 / n))]):
-        message = (
-            "Fresh simulations show that the intervals are at least this many times wider than "
-            f"the data allow: {_listed(wide, '.1f')}. {remedy}"
-        )
-    if len(far := shifts[shifts.abs() > limits]) and not (typical and message):
-        message = (
-            "Fresh simulations place the data about this many sds from the estimate: "
-            f"{_listed(far, '+.1f')}. The fit may have missed something, the model may not fit, "
-            "or the prior and its bounds may not cover the data. Run check_fit, and compare with "
-            "NeuralLikelihood."
-        )
-    return Findings(message, pull)
+
+
+def _too_far(shifts: pd.Series) -> str:
+    return (
+        "Fresh simulations place the data about this many sds from the estimate: "
+        f"{_listed(shifts, '+.1f')}. The fit may have discounted a tail, the model may not fit, or "
+        "the prior and its bounds may not cover the data. Run check_fit, and compare with "
+        "NeuralLikelihood."
+    )
+
+
+def _doubtful(pull: pd.Series) -> str:
+    return (
+        "The rows set aside are rare under the model, but it does make such data. Kept, they would "
+        f"move the estimates by about, in sds: {_listed(pull, '+.1f')}. If they are no errors, "
+        "pass outliers='keep'."
+    )
 
 
 def _listed(values: pd.Series, spec: str) -> str:

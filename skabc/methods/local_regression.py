@@ -15,8 +15,8 @@ from skabc.utils.weights import whitener
 _MAX_FULL_QUADRATIC = 8
 # Simulations that a regression needs for each coefficient.
 _LEAST_PER_TERM = 3
-# Features that are worked on at once: 16 MB.
-_BLOCK_NUMBERS = 2_000_000
+# Features that are worked on at once: 4 MB.
+_BLOCK_NUMBERS = 500_000
 
 
 class Design(NamedTuple):

@@ -267,3 +267,11 @@ def test_a_prior_that_pulls_away_from_the_data_makes_no_outliers():
         estimator = fit(shifted, y, {"t": stats.norm(0, 50**-0.5)})
     assert not estimator.outliers_.any()
     assert estimator.params_["t"] == pytest.approx(y.mean() / 2, abs=0.05)
+
+
+def test_rows_set_aside_that_the_model_could_have_made_are_told():
+    laplace = skabc.vectorized(lambda scale, size, rng: rng.laplace(0, scale, size))
+    y = np.random.default_rng(0).permutation(stats.laplace.ppf((np.arange(50) + 0.5) / 50))
+    with pytest.warns(ConvergenceWarning, match=r"rare under the model.*scale \+"):
+        estimator = fit(laplace, np.append(y, 11.5), {"scale": stats.uniform(0, 9)})
+    assert estimator.outliers_.sum() == 1

@@ -31,7 +31,7 @@ def normal_target(law, mean, observed, sd, grid):
 
 COUNTS = np.arange(1, 11)
 TARGETS = {
-    "conjugate": normal_target(stats.norm(0, 3), lambda t: t, 2, 0.5, np.linspace(-4, 8, 20_001)),
+    "conjugate": normal_target(stats.norm(0, 1.5), lambda t: t, 2, 0.5, np.linspace(-4, 8, 20_001)),
     "two modes": normal_target(stats.norm(1, 2), np.abs, 2, 0.1, np.linspace(-4, 4, 20_001)),
     "on a bound": normal_target(stats.uniform(), lambda t: t, -0.1, 0.1, np.linspace(0, 1, 20_001)),
     "discrete": (
@@ -82,8 +82,9 @@ def test_a_wrong_target_fails(sampler, target):
     law, gap, grid, density = TARGETS[target]
     prior = Prior({"t": law})
     particles = run(sampler, prior, gap)
-    wrong = density(particles.tolerance) / law.pdf(grid) ** 3
-    assert not agrees(particles, prior, grid, wrong)
+    right = density(particles.tolerance)
+    assert not agrees(particles, prior, grid, right / law.pdf(grid))  # The prior is left out.
+    assert not agrees(particles, prior, grid, right * law.pdf(grid))  # It is counted twice.
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)

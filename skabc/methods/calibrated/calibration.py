@@ -32,7 +32,7 @@ _ROUGH_SIMULATIONS, _ROUGH_PARTICLES = 3000, 400
 # Simulations that a design needs for each feature, or noise swamps the directions learned.
 _DESIGN_PER_FEATURE = 20
 # The most that a design's features may take.
-_DESIGN_BYTES = 120_000_000
+_DESIGN_BYTES = 100_000_000
 # The scan's model gives no draw more weight than this quantile of the weights.
 _CENTRAL = 0.5
 # Nor does it divide by a prior density below this quantile of the draws'.
