@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import stats
 
 from skabc.methods.neural.density import in_blocks
 from skabc.methods.neural.encoding import Cells, Encoder
@@ -16,6 +17,8 @@ _MAX_TERMS, _PER_TERM = 130, 8
 _REACH = 5.0
 # Cells in a step of training, and the limits on its simulations.
 _CELLS, _BATCHES = 1024, (32, 256)
+# The form of continuous numbers, and the least room for atoms of any others.
+_PLAIN, _ATOMS = Form(0, False, False), 8
 # Passes over the simulations at which a network has long overfitted, and the fewest steps.
 _MAX_EPOCHS, _MIN_STEPS = 60, 200
 
@@ -36,10 +39,15 @@ class Joint:
     weights: dict[str, Any]
 
     @classmethod
-    def regress(cls, encoder: Encoder, dim: int, inputs: np.ndarray, cells: Cells) -> Self:
+    def regress(
+        cls, encoder: Encoder, dim: int, inputs: np.ndarray, cells: Cells, before: Form = _PLAIN
+    ) -> Self:
         """The regression alone: of each number on a polynomial and on the earlier numbers."""
         columns, (k, n) = encoder.columns, cells.context.shape
-        form = Form(*map(max, zip(*(column.form for column in columns), strict=True)))
+        # A form with more room serves too, so that rounds seldom compile another.
+        form = Form(*map(max, zip(before, *(column.form for column in columns), strict=True)))
+        if form.lattice or form.n_atoms:
+            form = Form(max(form.n_atoms, _ATOMS), True, True)
         known = np.ones(k, bool) if encoder.blank is None else ~encoder.blank[0]
         used = known & ~np.isin(np.arange(k), encoder.context.structure.unmatched)
         sizes = [monomials(inputs[:1, :dim], degree).shape[1] for degree in (2, 3)]
@@ -100,6 +108,14 @@ class Joint:
         errors = (cells.context.T - fitted) / self.fixed["scale"] * self.used
         codes = cells.codes.reshape(-1, len(inputs)).T
         return np.hstack([inputs, fitted, errors, codes], dtype=np.float32)
+
+    def normal_log_densities(self, inputs: np.ndarray, cells: Cells) -> np.ndarray:
+        """``(data sets,)``: a rough guess at `by_owner`, from the regression with normal errors."""
+        k, (low, high, atoms) = len(self.used), cells.codes
+        errors = self.table(inputs[cells.owners], cells)[:, -4 * k : -3 * k].T.clip(-_REACH, _REACH)
+        terms = stats.norm.logpdf(errors) - np.log(self.fixed["scale"])[:, None]
+        terms += np.log(np.where(high > low, high - low, 1))
+        return np.bincount(cells.owners, (terms * (atoms == 0))[self.used].sum(axis=0), len(inputs))
 
     def _evaluate(self, function: Any, table: np.ndarray) -> np.ndarray:
         return in_blocks(function, self, [table.T], 2 * self._batch)

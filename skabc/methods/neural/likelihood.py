@@ -62,10 +62,9 @@ class Learned:
         if structure.vector:
             n_members = np.clip(n_steps // _STEPS_PER_MEMBER, 2, _MAX_MEMBERS)
             masks, cells = [folds != fold for fold in range(n_members)], factors.pop(0)
-            joint, outcomes = (
-                Joint.regress(encoder, u.shape[1], values, cells),
-                outcomes[len(encoder.columns) :],
-            )
+            before = [previous.members[0][0].form] if previous and previous.encoder.vector else []
+            joint = Joint.regress(encoder, u.shape[1], values, cells, *before)
+            outcomes = outcomes[len(encoder.columns) :]
             members = [[joint.fit(values, cells, mask, n_steps, rng)] for mask in masks]
         for i, (member, mask) in enumerate(zip(members, masks, strict=True)):
             suits = previous is not None and not (structure.vector or previous.encoder.vector)

@@ -15,7 +15,8 @@ import pandas as pd
 from skabc.methods.neural.checks import check
 from skabc.methods.neural.likelihood import Learned
 from skabc.methods.neural.rounds import Fetch, conclude
-from skabc.methods.neural.run import NEAR, WIDE, Run, Sample
+from skabc.methods.neural.run import NEAR, WIDE, Run
+from skabc.methods.neural.sample import Sample
 from skabc.methods.neural.stages import Result
 from skabc.problem import Problem
 from skabc.samplers.mixture import Mixture

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from skabc.methods.neural.correction import Correction, fit_correction, held_out_scores
 from skabc.methods.neural.likelihood import Learned
 from skabc.methods.neural.outliers import Outliers
-from skabc.methods.neural.run import NEAR, Run, Sample
+from skabc.methods.neural.run import NEAR, Run
+from skabc.methods.neural.sample import Sample
 from skabc.methods.neural.tempering import Draws, rejuvenate, sample
 from skabc.samplers.mixture import Mixture
 from skabc.utils.weights import effective_size

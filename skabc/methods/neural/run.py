@@ -4,14 +4,15 @@ Only the likelihood is learned, so simulations from any region serve without wei
 """
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
+from skabc.methods.neural.contest import VECTOR, vector_wins
 from skabc.methods.neural.coordinates import Unbounded
 from skabc.methods.neural.correction import Correction
 from skabc.methods.neural.likelihood import N_FOLDS, Learned
 from skabc.methods.neural.outliers import Outliers, find_outliers, find_unmatched, observed_cells
+from skabc.methods.neural.sample import Sample
 from skabc.methods.neural.structure import MAX_VECTOR, Pair, Structure, find_structure, is_sorted
 from skabc.methods.neural.tempering import Draws, LogLikelihood, change, draw, emulated, temper
 from skabc.methods.outliers.scan import FEWEST_ROWS
@@ -48,26 +49,6 @@ _FEWEST = 20
 _FEWEST_SCANNED = 30
 # Simulated numbers that are kept for training, at most: 300 MB.
 _MAX_KEPT = 40_000_000
-# In nats: the gain on held-out simulations for which a short series becomes one observation.
-_CLEAR_GAIN = 1.0
-
-
-class Sample(NamedTuple):
-    """Simulations: coordinates ``(n, d)``, and a data set for each, or None where it failed."""
-
-    u: np.ndarray
-    datasets: list[np.ndarray | None]
-
-    def take(self, rows: np.ndarray) -> "Sample":
-        rows = np.arange(len(self.u))[rows]
-        return Sample(self.u[rows], [self.datasets[row] for row in rows])
-
-    def join(self, other: "Sample") -> "Sample":
-        return Sample(np.vstack([self.u, other.u]), self.datasets + other.datasets)
-
-    @property
-    def successes(self) -> list[np.ndarray]:
-        return [x for x in self.datasets if x is not None]
 
 
 @dataclass
@@ -213,27 +194,14 @@ class Run:
         self.learned = replace(learned, from_prior=self.from_prior)
 
     def choose(self, n_steps: int) -> None:
-        """Let held-out simulations say whether a short trajectory is a series or one observation.
-
-        As a series, its rows share one law. As one observation, each has a curve of its own.
-        """
+        """Let a short trajectory be one observation, if that predicts it better."""
         observed, rows = self.problem.compared, self.by_rows
         short = observed.size <= MAX_VECTOR and self.lengths == {len(observed)}
-        if (
-            self.asked != "auto"
-            or not (short and rows.patterned)
-            or self.problem.groups is not None
-        ):
-            return
-        held_out, scores = self.folds == N_FOLDS - 1, []
-        for structure in rows, Structure(vector=True):
-            given = *self.kept.take(~held_out), self.folds[~held_out], n_steps, None, self.rng
-            learned = Learned.fit(self.problem, structure, *given)
-            scores.append(learned.log_densities(*self.kept.take(held_out)).mean(axis=0))
-        if np.median(scores[1] - scores[0]) <= _CLEAR_GAIN:
-            self.structure = rows
-        elif not self.structure.vector:
-            self.structure, self.outliers = Structure(vector=True), None
+        if self.asked == "auto" and short and rows.patterned and self.problem.groups is None:
+            if not vector_wins(self.problem, rows, self.kept, self.folds, n_steps, self.rng):
+                self.structure = rows
+            elif not self.structure.vector:
+                self.structure, self.outliers = VECTOR, None
 
     def locate(self) -> None:
         """Follow the networks to the posterior, and see whether that has settled."""

@@ -15,7 +15,8 @@ from skabc.methods.neural.likelihood import Learned
 from skabc.methods.neural.limits import least_budget
 from skabc.methods.neural.reuse import Trained, arrive, nearest
 from skabc.methods.neural.rounds import N_PAIRS, SHORT_STEPS, conclude, steps_for
-from skabc.methods.neural.run import Run, Sample
+from skabc.methods.neural.run import Run
+from skabc.methods.neural.sample import Sample
 from skabc.methods.neural.stages import Result
 from skabc.simulation.identity import digest
 from skabc.utils.weights import whitener
