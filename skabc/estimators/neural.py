@@ -51,7 +51,7 @@ class NeuralLikelihood(Forecasts):
         and the posterior has stopped changing.
     n_particles : int, optional
         The posterior's effective draws, which cost no simulations: by default 2,048, or 10,000
-        for one observation.
+        for one observation of up to 50 numbers.
     summary : callable, Summary, or a list of these, optional
         As for `SummaryABC`. The summaries are then one observation.
     structure : {"auto", "independent", "series", "vector"}, default="auto"

@@ -10,7 +10,7 @@ from skabc.methods.neural.structure import Structure
 from skabc.problem import Problem
 
 # Lags that are always given, and how many others, such as a season's, the simulations may add.
-_LAGS, _N_FURTHER, _MAX_LAG = (1, 2, 3), 3, 200
+_LAGS, _N_FURTHER, _MAX_LAG = (1, 2, 3, 4, 5), 3, 200
 # Decays of the exponential averages: of residuals, of innovations' squares and of their sizes.
 # A decay of 1 is the mean of all earlier rows, which estimates a group's effect.
 _OF_LEVELS = (-0.98, -0.85, -0.6, 0.6, 0.9, 0.98, 1.0)

@@ -19,6 +19,8 @@ from skabc.simulation.identity import digest
 
 # Cells that are encoded at once, and that show a column's kind and the linear fits.
 _BLOCK, _DESCRIBED = 50_000, 40_000
+# A series has exploded where its sd is this many times the data's, and most simulations'.
+_EXPLODED = 10.0
 
 
 class Cells(NamedTuple):
@@ -90,7 +92,10 @@ class Encoder:
         m = int(np.quantile(lengths, 0.25, method="lower"))
         chosen = rng.permutation(np.flatnonzero(lengths >= m))[: max(3 * _DESCRIBED // (m * k), 8)]
         stack = encoder._arrange(np.stack([tables[i][:m] for i in chosen]))
-        return replace(encoder, context=encoder.context.fit(encoder._codes(stack)))
+        codes = encoder._codes(stack)
+        sizes = np.abs(np.nan_to_num(codes)).max(axis=(1, 2))
+        tame = sizes <= max(_EXPLODED**2, np.quantile(sizes, 0.4))
+        return replace(encoder, context=encoder.context.fit(codes[tame]))
 
     def _arrange(self, stack: np.ndarray) -> np.ndarray:
         """``(data sets, m, k)`` as ``(data sets, k, m)``, blanked, in the layout's order."""
@@ -137,6 +142,21 @@ class Encoder:
                 known = ~np.isnan(column) | (cells.codes[2] > 0)
                 parts[j].append(cells if known.all() else cells.take(known))
         return [_join(part) for part in parts] + self._whole(datasets)
+
+    def tame(self, factors: list[Cells]) -> list[Cells]:
+        """Without the cells that follow an explosion, which would drown those like the data's.
+
+        To choose cells by their past leaves their law given that past as it is.
+        """
+        if not self.context.n_sizes:
+            return factors
+        k, own = len(self.columns), self([self.context.problem.compared])
+        for j, (cells, seen) in enumerate(zip(factors[:k], own, strict=False)):
+            variances = cells.context[:k]
+            usual = np.maximum(np.quantile(variances, 0.4, 1), np.quantile(seen.context[:k], 0.9, 1))
+            kept = (variances.T < usual + 2 * np.log(_EXPLODED)).all(axis=1)
+            factors[j] = cells if kept.all() else cells.take(kept)
+        return factors
 
     def _joint(self, datasets: Datasets) -> Cells:
         owners = np.flatnonzero([x is not None for x in datasets])

@@ -16,6 +16,8 @@ _HEAPED = 3.0
 _LOG_GAIN = 0.15
 # Among categories, the share left for values that were not simulated.
 _NEVER = 1e-6
+# A column's scale is at most so many median deviations.
+_WILD = 6.0
 # The greatest code, whose square single precision holds with room to spare.
 _HUGE = 1e12
 
@@ -136,7 +138,9 @@ def describe(values: np.ndarray, owners: np.ndarray) -> Outcome:
 
 def _centre_and_scale(values: np.ndarray) -> tuple[float, float]:
     low, centre, high = np.quantile(values, [0.1, 0.5, 0.9])
-    return centre, (high - low) / 2.56 or np.abs(values - centre).mean() or abs(centre) or 1.0
+    # Series that explode may fill a whole tail.
+    spread = min((high - low) / 2.56, _WILD * np.median(np.abs(values - centre)) or np.inf)
+    return centre, spread or np.abs(values - centre).mean() or abs(centre) or 1.0
 
 
 def _whole(values: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ simulations near the posterior that the networks have not seen, which correct an
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from skabc.methods.neural.approach import approach
 from skabc.methods.neural.correction import Correction, fit_correction, held_out_scores
 from skabc.methods.neural.likelihood import Learned
 from skabc.methods.neural.outliers import Outliers
@@ -29,10 +30,12 @@ SHORT_STEPS, _STEPS, _GROWTH = 200, 1600, 0.6
 _SCHEDULE = ((0.15, 0.15), (0.2, 0.2), (0.3, 0.25), (0.35, 0.8))
 # Pairs of simulations in a short round, for the tests of structure.
 N_PAIRS = 24
+# Simulations in a round of the approach, for each parameter plus one.
+_APPROACHING = 25
 # Short rounds after which, if they have not settled, they grow and try the other structure.
 _PATIENCE = 4
 # The default's draws: effective ones, or for a few rows, where they cost little, distinct.
-_ESS, _FEW_DRAWS = 2048, 10_000
+_ESS, _FEW_DRAWS, _CHEAP = 2048, 10_000, 50
 
 # So many simulations that the networks have not seen, from near a proposal.
 Fetch = Callable[[Mixture, int], Sample]
@@ -56,16 +59,37 @@ def steps_for(n_simulations: int) -> int:
     return int(_STEPS * max(n_simulations / FIRST_STAGE, 0.5) ** _GROWTH)
 
 
+def _short_size(run: Run, limit: int) -> int:
+    return max(int(_ROUND * min(limit, FIRST_STAGE)), 12 * (run.space.dim + 1))
+
+
+def begin(run: Run, budget: int) -> None:
+    """Simulate from the prior, find the structure, and if need be approach the data."""
+    size = min(_short_size(run, budget), min(budget, FIRST_STAGE) // 6)
+    run.keep(run.simulate(None, size, min(N_PAIRS, size // 4)))
+    run.from_prior = size, len(run.kept.successes)
+    if run.pairs or run.asked != "auto":
+        run.find_structure()
+    approach(
+        run,
+        min(max(size, _APPROACHING * (run.space.dim + 1)), budget // 12),
+        run.simulation.n_spent + budget // 3,
+    )
+
+
 def run_stage(run: Run, limit: int, ess: int | None) -> Stage:
     """Spend up to ``limit`` simulations in all, and sample the posterior."""
-    simulation, budget = run.simulation, limit - run.simulation.n_spent
-    size = max(int(_ROUND * min(limit, FIRST_STAGE)), 12 * (run.space.dim + 1))
+    simulation = run.simulation
+    budget = limit - simulation.n_spent + (0 if run.wide else len(run.kept.u))
+    size = _short_size(run, limit)
     for count in range(1, limit):
         size = min(max(size, int(_ROUND * limit) * run.few), budget // 6)
         if run.settled or limit - simulation.n_spent - size < (1 - _EXPLORED) * budget:
             break
         impatient = count % _PATIENCE == 0
-        if run.train(size, SHORT_STEPS, min(N_PAIRS, size // 4), contest=impatient):
+        # The simulations with which the run began are its first round.
+        new = size if run.wide or count > 1 else 0
+        if run.train(new, SHORT_STEPS, min(N_PAIRS, new // 4), contest=impatient):
             run.locate()
         size *= 1 + (impatient and count > _PATIENCE)
     run.scanning = True
@@ -104,7 +128,7 @@ def conclude(run: Run, fetch: Fetch, n_held_out: int, ess: int | None) -> Stage:
         run.temper(1.0, near.proposal, correction),
         run.log_likelihood(correction),
     )
-    n_draws = ess or (_FEW_DRAWS if few else _ESS)
+    n_draws = ess or (_FEW_DRAWS if few and run.problem.compared.size <= _CHEAP else _ESS)
     ess = min(n_draws, _ESS) if few else n_draws
     posterior = sample(run.space, log_likelihood, near.proposal, max(ess, n_draws // 2), rng)
     reached = effective_size(posterior.weights)

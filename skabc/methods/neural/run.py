@@ -171,13 +171,14 @@ class Run:
             rows = np.flatnonzero(self.inside(self.kept.u, design, 0.98))
             rows = rows[max(len(rows) + size - _MAX_KEPT // self.problem.compared.size, 0) :]
             self.kept, self.folds = self.kept.take(rows), self.folds[rows]
-        self.keep(self.simulate(design, size, n_pairs))
+        if size:
+            self.keep(self.simulate(design, size, n_pairs))
         self.trained_on = design
         if design is None:
             self.from_prior = len(self.kept.u), len(self.kept.successes)
         if len(self.kept.successes) < _FEWEST:
             return False
-        if n_pairs:
+        if n_pairs or not size:
             self.find_structure()
         if contest:
             self.choose(n_steps)

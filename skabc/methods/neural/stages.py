@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skabc.methods.neural.checks import MAX_RATIO, Check, check
-from skabc.methods.neural.rounds import FIRST_STAGE, Stage, run_stage
+from skabc.methods.neural.rounds import FIRST_STAGE, Stage, begin, run_stage
 from skabc.methods.neural.run import Run
 from skabc.utils.weights import moments
 
@@ -27,9 +27,11 @@ class Result(NamedTuple):
 def learn(run: Run, ess: int | None, automatic: bool) -> Result:
     """Spend the budget, or if ``automatic`` as much of it as the answer needs."""
     cap, before = run.simulation.budget, None
-    limit = min(
-        run.simulation.n_spent + FIRST_STAGE if automatic else run.simulation.plan.budget, cap
-    )
+    planned, start = min(run.simulation.plan.budget, cap), run.simulation.n_spent
+    begin(run, planned - start)
+    # The default's first stage is its own size, after what the approach has taken.
+    start = run.simulation.n_spent if run.wide else start
+    limit = min(start + FIRST_STAGE, cap) if automatic else planned
     if automatic:
         cap = min(cap, _MAX_NUMBERS // run.problem.compared.size)
     while True:  # Each stage spends some of the budget.

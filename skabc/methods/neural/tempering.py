@@ -73,7 +73,7 @@ def temper(
     step has at ``least`` so many draws.
     """
     size, origin = max(_DRAWS * (space.dim + 1), least), None
-    for _ in range(_MAX_STEPS):
+    for _ in range(_MAX_STEPS if max_shrinkage == np.inf else _MAX_STEPS // 8):
         u = draw(space, proposal, size, rng)
         values = np.nan_to_num(log_likelihood(u), nan=-np.inf, neginf=-1e300)
         log_ratios = power * values
