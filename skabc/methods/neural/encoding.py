@@ -44,6 +44,7 @@ class Encoder:
     blank: np.ndarray | None  # (n, k): cells that the data lack, and that the model says nothing of
     length: Outcome | None
     success: Outcome | None
+    ceiling: np.ndarray | None = None  # (k,): on the first features, which are log variances
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -63,7 +64,11 @@ class Encoder:
             return None
         if digest((old.covariates, old.groups)) != digest((problem.covariates, problem.groups)):
             return None
-        return replace(self, context=replace(self.context, problem=problem))
+        other = replace(self, context=replace(self.context, problem=problem))
+        wild = (
+            self.ceiling is not None and (other._highs() + np.log(_EXPLODED) > self.ceiling).any()
+        )
+        return None if wild else other
 
     @classmethod
     def fit(
@@ -143,20 +148,28 @@ class Encoder:
                 parts[j].append(cells if known.all() else cells.take(known))
         return [_join(part) for part in parts] + self._whole(datasets)
 
+    def with_ceiling(self, factors: list[Cells]) -> Self:
+        """The encoder for which `tame` knows what is far beyond the data and these simulations."""
+        if not self.context.n_sizes or not len(factors[0].rows):
+            return self
+        usual = np.quantile(factors[0].context[: len(self.columns)], 0.4, axis=1)
+        return replace(self, ceiling=np.maximum(usual, self._highs()) + 2 * np.log(_EXPLODED))
+
+    def _highs(self) -> np.ndarray:
+        cells = self([self.context.problem.compared])[0]
+        return np.quantile(cells.context[: len(self.columns)], 0.9, axis=1)
+
     def tame(self, factors: list[Cells]) -> list[Cells]:
         """Without the cells that follow an explosion, which would drown those like the data's.
 
         To choose cells by their past leaves their law given that past as it is.
         """
-        if not self.context.n_sizes:
+        if self.ceiling is None:
             return factors
-        k, own = len(self.columns), self([self.context.problem.compared])
-        for j, (cells, seen) in enumerate(zip(factors[:k], own, strict=False)):
-            variances = cells.context[:k]
-            usual = np.maximum(np.quantile(variances, 0.4, 1), np.quantile(seen.context[:k], 0.9, 1))
-            kept = (variances.T < usual + 2 * np.log(_EXPLODED)).all(axis=1)
-            factors[j] = cells if kept.all() else cells.take(kept)
-        return factors
+        k = len(self.columns)
+        masks = [(self.ceiling > cells.context[:k].T).all(axis=1) for cells in factors[:k]]
+        pairs = zip(factors, masks, strict=False)
+        return [cells if kept.all() else cells.take(kept) for cells, kept in pairs] + factors[k:]
 
     def _joint(self, datasets: Datasets) -> Cells:
         owners = np.flatnonzero([x is not None for x in datasets])

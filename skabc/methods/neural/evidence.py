@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from skabc.methods.neural.checks import MAX_RATIO, Check, unseen
 from skabc.methods.neural.rounds import Stage
@@ -40,6 +41,12 @@ def log_evidence(run: Run, stage: Stage, check: Check) -> tuple[float, float]:
         np.arange(len(stage.held_out.u))[::-1][: max(_CELLS // run.problem.compared.size, _FEWEST)]
     )
     spreads = learned.log_densities(*some).var(axis=0, ddof=1)
-    variance = spreads.mean() / (1 if run.structure.vector else len(learned.members))
+    freedom = len(learned.members) - 1  # By the median, since some simulations may explode.
+    variance = (
+        np.median(spreads)
+        / special.chdtri(freedom, 0.5)
+        * freedom
+        / (1 if run.structure.vector else len(learned.members))
+    )
     variance += variance**2 / 4 + 1 / stage.ess[0] + (1 - worked) / max(n_worked, 1)
     return float(value - np.log(allowed * worked)), float(np.sqrt(variance)) if known else np.inf

@@ -55,12 +55,17 @@ class Learned:
         encoder = Encoder.fit(problem, structure, datasets, rng)
         n_cells = min(_CELLS_PER_STEP * n_steps, _MAX_CELLS // len(encoder.columns))
         datasets = unsorted(datasets, rng) if encoder.context.exchangeable else datasets
-        factors = encoder.tame(encoder(datasets, n_rows=n_cells // len(u) + 1, rng=rng))
+        factors = encoder(datasets, n_rows=n_cells // len(u) + 1, rng=rng)
+        if previous is not None:  # The first networks, or a table's, are for any data.
+            encoder = encoder.with_ceiling(factors)
+            factors = encoder.tame(factors)
         values, outcomes = inputs(u), encoder.outcomes
         masks = [folds % 2 == half for half in (0, 1)]
         members: list[list[Any]] = [[], []]
         if structure.vector:
-            n_members = np.clip(n_steps // max(_STEPS_PER_MEMBER, 5 * len(encoder.columns)), 2, _MAX_MEMBERS)
+            n_members = np.clip(
+                n_steps // max(_STEPS_PER_MEMBER, 5 * len(encoder.columns)), 2, _MAX_MEMBERS
+            )
             masks, cells = [folds != fold for fold in range(n_members)], factors.pop(0)
             before = [previous.members[0][0].form] if previous and previous.encoder.vector else []
             joint = Joint.regress(encoder, u.shape[1], values, cells, *before)

@@ -122,7 +122,7 @@ def simulated_cells(
     Whatever bias that brings to the likelihood then shows in their scores, and is removed.
     """
     if outliers is None:
-        return learned.encoder(datasets)
+        return learned.encoder.tame(learned.encoder(datasets))
     aside = outliers.rows
     datasets = unsorted(datasets, rng) if learned.encoder.context.exchangeable else datasets
     factors = learned.encoder(datasets, aside)
@@ -135,5 +135,6 @@ def simulated_cells(
     dropped |= np.concatenate([np.resize(aside, m) for m in lengths])
     starts = np.cumulative_sum(lengths, include_initial=True)
     return [
-        c if (c.rows < 0).any() else c.take(~dropped[starts[c.owners] + c.rows]) for c in factors
+        c if (c.rows < 0).any() else c.take(~dropped[starts[c.owners] + c.rows])
+        for c in learned.encoder.tame(factors)
     ]
