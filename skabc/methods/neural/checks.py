@@ -149,7 +149,9 @@ def _rank_test(run: Run, stage: Stage) -> float:
     """
     learned, rng = stage.learned, run.rng
     u, datasets = stage.held_out.u[stage.n_first :], stage.held_out.datasets[stage.n_first :]
-    size = min(_RANKED_CELLS // (2 * _CANDIDATES * run.problem.compared.size), _MAX_RANKED, len(u))
+    effort = max(len(u) / (4 * _MAX_RANKED), 1)  # A larger fit can afford a sharper test.
+    size = min(_RANKED_CELLS // (2 * _CANDIDATES * run.problem.compared.size), _MAX_RANKED)
+    size = min(int(effort * size), len(u))
     if size < 10 or len(u) < _CANDIDATES:
         return np.nan
     ranks = []

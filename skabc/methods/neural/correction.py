@@ -96,10 +96,14 @@ class Mode:
 
     def bias(self, u: np.ndarray) -> np.ndarray:
         z = (u - self.centre) @ self.whiten
-        # Further out the quadratic stays as it is: toward a bound, its noise could make a mode.
-        radius = np.sqrt(special.chdtri(z.shape[1], _BEYOND))
-        near = z * np.minimum(radius / (np.linalg.norm(z, axis=1, keepdims=True) + 1e-12), 1)
-        return z @ self.shift + np.vecdot(near, near @ self.slopes) / 2
+        # Further out each term stays as it is: along a ridge, or toward a bound, it could make a
+        # mode. The slope must reach as far as it moves the posterior.
+        radius, sizes = np.sqrt(special.chdtri(z.shape[1], _BEYOND)), np.linalg.norm(z, axis=1)
+        near, reached = (
+            z * np.minimum(limit / (sizes + 1e-12), 1)[:, None]
+            for limit in (radius, 2 * radius + np.linalg.norm(self.shift))
+        )
+        return reached @ self.shift + np.vecdot(near, near @ self.slopes) / 2
 
 
 @dataclass(frozen=True)

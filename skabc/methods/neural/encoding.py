@@ -21,6 +21,8 @@ from skabc.simulation.identity import digest
 _BLOCK, _DESCRIBED = 50_000, 40_000
 # A series has exploded where its sd is this many times the data's, and most simulations'.
 _EXPLODED = 10.0
+# The further share of training cells that come from a series' start, and the rows in that.
+_EARLY, _START = 0.12, 100
 
 
 class Cells(NamedTuple):
@@ -130,8 +132,8 @@ class Encoder:
             m, values = stack.shape[1], self._arrange(stack)
             layout, codes = self.context.layout(m), self._codes(values)
             rows = np.arange(m)
-            if rng is not None and n_rows is not None and n_rows < m:
-                rows = np.sort(rng.choice(m, n_rows, replace=False))
+            if rng is not None and n_rows is not None:
+                rows = self._for_training(m, min(n_rows, m), rng)
             past = codes
             if aside is not None:
                 past = self.context.fill(codes, np.resize(aside, m)[layout.order])
@@ -147,6 +149,14 @@ class Encoder:
                 known = ~np.isnan(column) | (cells.codes[2] > 0)
                 parts[j].append(cells if known.all() else cells.take(known))
         return [_join(part) for part in parts] + self._whole(datasets)
+
+    def _for_training(self, m: int, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Rows at random. The first of a series count more: their laws differ from the others'."""
+        rows = rng.choice(m, size, replace=False)
+        if self.context.structure.memory and self.context.problem.groups is None:
+            early = np.expm1(rng.random(int(_EARLY * size)) * np.log(min(m, _START)))
+            rows = np.append(rows, early.astype(int))
+        return np.sort(rows)
 
     def with_ceiling(self, factors: list[Cells]) -> Self:
         """The encoder for which `tame` knows what is far beyond the data and these simulations."""
@@ -167,7 +177,9 @@ class Encoder:
         if self.ceiling is None:
             return factors
         k = len(self.columns)
-        masks = [(self.ceiling > cells.context[:k].T).all(axis=1) for cells in factors[:k]]
+        masks = [
+            np.asarray((self.ceiling > cells.context[:k].T).all(axis=1)) for cells in factors[:k]
+        ]
         pairs = zip(factors, masks, strict=False)
         return [cells if kept.all() else cells.take(kept) for cells, kept in pairs] + factors[k:]
 

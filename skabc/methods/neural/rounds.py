@@ -34,6 +34,8 @@ N_PAIRS = 24
 _APPROACHING = 25
 # Short rounds after which, if they have not settled, they grow and try the other structure.
 _PATIENCE = 4
+# Scans for outliers at the end of a stage, at most.
+_MAX_SCANS = 3
 # The default's draws: effective ones, or for a few rows, where they cost little, distinct.
 _ESS, _FEW_DRAWS, _CHEAP = 2048, 10_000, 50
 
@@ -114,12 +116,20 @@ def conclude(run: Run, fetch: Fetch, n_held_out: int, ess: int | None) -> Stage:
     if few:
         held_out, n_first, correction = fetch(near.proposal, n_held_out), 0, Correction()
     else:
+        near = run.acquit(near)
         # The first held-out simulations find the bias, so that the others can be centred.
         first = fetch(near.proposal, n_first := n_held_out // 3)
-        run.scan(near, lenient=False, known=run.kept.join(first))
-        scores = held_out_scores(run.learned, *first, run.outliers, rng)
-        correction = fit_correction(scores, near, run.space.continuous, rng)
-        near = run.temper(NEAR[0], near.proposal, correction)
+        # Setting a tail aside thins the fitted tail, so that more seems outlying. The correction
+        # undoes that, so the scan is made again where it leads.
+        for turn in range(_MAX_SCANS):
+            if not run.scan(near, lenient=False, known=run.kept.join(first)) and turn:
+                break
+            scores = held_out_scores(run.learned, *first, run.outliers, rng)
+            correction = fit_correction(scores, near, run.space.continuous, rng)
+            near = run.temper(NEAR[0], near.proposal, correction)
+            if run.outliers is None:
+                break
+        run.scanned = True
         rest = fetch(near.proposal, n_held_out - n_first)
         scores = scores.join(held_out_scores(run.learned, *rest, run.outliers, rng))
         held_out, near = first.join(rest), run.temper(1.0, near.proposal, correction)

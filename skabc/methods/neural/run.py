@@ -31,14 +31,14 @@ _WIDE_SHARE = 0.3
 # Training draws have these shares, and multiples of the near draws' covariance: among closer
 # parameters one row tells too little apart.
 _WIDTHS = ((0.5, 2.5), (0.5, 6.0))
-# That is for so many rows or more. One observation tells them apart itself.
-_MANY_ROWS = 100
 # A round narrows the sds by at most this factor, and the region has settled if by less than that.
 _MAX_SHRINKAGE, _SETTLED = 3.0, 1.6
 # Rows of the data from which a wide region is found.
 _SUBSAMPLE = 512
 # A few rows give a posterior of any shape, but cheaply: a step has the cells for these draws.
 _CHEAP, _MANY_DRAWS = 40_000, 4000
+# The share of a posterior that the simulations must surround, for the networks to judge it.
+_COVERED = 0.8
 # Cells from which a log likelihood is worth emulating.
 _COSTLY = 200
 # The error that an emulator may make in a log weight: on the way, and in the posterior itself.
@@ -67,6 +67,7 @@ class Run:
     wide: Draws | None = None
     near: Draws | None = None
     scanning: bool = False  # not before the model has had its chance to explain every row
+    scanned: bool = False  # whether a corrected posterior has had its say, which rounds respect
     outliers: Outliers | None = None
     settled: bool = False  # whether the region has stopped moving
     trained_on: Mixture | None = None  # the last design
@@ -103,8 +104,7 @@ class Run:
         """Where to train: around the near draws, and until they settle among the wide ones too."""
         if self.wide is None or self.near is None:
             return self.wide and self.wide.proposal
-        extent = 0 if self.few else min(len(self.problem.compared) / _MANY_ROWS, 1)
-        around = self.near.proposal.at_widths([(p, 1 + extent * (w - 1)) for p, w in _WIDTHS])
+        around = self.near.proposal if self.few else self.near.proposal.at_widths(_WIDTHS)
         if self.settled:
             return around
         return Mixture.join([(1 - _WIDE_SHARE, around), (_WIDE_SHARE, self.wide.proposal)])
@@ -216,11 +216,28 @@ class Run:
             return
         self.near = self.temper(self.power(*NEAR), self.design(), max_shrinkage=_MAX_SHRINKAGE**2)
         self.scanning |= _alike(before, self.near)
-        if self.scanning and self.scan(self.near, lenient=True):
+        if self.scanning and not self.scanned and self.scan(self.near, lenient=True):
             self.near = self.temper(
                 self.power(*NEAR), self.design(), max_shrinkage=_MAX_SHRINKAGE**2
             )
         self.settled |= _alike(before, self.near)
+
+    def acquit(self, near: Draws) -> Draws:
+        """Take the outliers back if the model, fitted with them, explains them after all.
+
+        Suspects from a tail make the fitted tail thinner, and so come to look guilty. Rows that
+        would drag the fit beyond the simulations get no such hearing.
+        """
+        if (suspects := self.outliers) is None:
+            return near
+        self.outliers = None
+        plain = self.temper(self.power(*NEAR), self.design(), max_shrinkage=_MAX_SHRINKAGE**2)
+        if plain.arrived and plain.weights @ self.learned.inputs.covers(plain.u) > _COVERED:
+            self.scan(plain, lenient=False)
+            if self.outliers is None:
+                return plain
+        self.outliers = suspects
+        return near
 
     def log_likelihood(
         self, correction: Correction | None = None, power: float | None = None
