@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import skabc
 from skabc.diagnostics import check_fit
-from skabc.methods.forecasting.extension import extended
+from skabc.methods.forecasting.extension import extended, retrained
 from skabc.methods.forecasting.paths import Continuation
 from skabc.methods.forecasting.predictor import Predictor
 from skabc.model_selection import log_score
@@ -97,6 +97,19 @@ def test_a_step_has_the_features_of_a_whole_pass(fit):
     series = Continuation(predictor, 120, fit.outliers_)
     steps = [series.features(step, values[..., [120 + step]]) for step in range(6)]
     np.testing.assert_allclose(np.dstack(steps), whole, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(lambda y: y[:120], "returned 120"), (lambda y: y * len(y) / 120, "changes the first")],
+)
+def test_a_simulator_that_cannot_go_on_is_refused(fit, change, message):
+    def simulate(phi1, mu, sigma, size, rng):
+        return change(mu + signal.lfilter([1], [1, -phi1], rng.normal(size=size)))
+
+    problem = replace(extended(fit.problem_, np.zeros(60), None, None), simulator=simulate)
+    with pytest.raises(ValueError, match=message):
+        retrained(fit.likelihood_.learned, problem, fit.particles_, None, False)
 
 
 def test_plots(fit):

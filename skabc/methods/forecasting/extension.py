@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skabc.methods.neural.likelihood import Learned
+from skabc.methods.neural.outliers import normal_scores
 from skabc.problem import Problem
 from skabc.samplers import Particles
 from skabc.simulation import successes
@@ -13,6 +14,9 @@ from skabc.utils.weights import resample
 
 # Longer simulations, all from the posterior, and the steps of training on them.
 N_SIMULATIONS, _N_STEPS = 1000, 2000
+# Of those, the ones whose first rows are checked. The log variance of their normal scores may be
+# this far from zero, which is several times a rough network's own error.
+_N_CHECKED, _CHANGED = 200, 0.3
 
 
 def extended(
@@ -89,5 +93,19 @@ def retrained(
             "Make it follow its size argument."
         )
     u, folds = learned.inputs.space.coordinates(points), np.arange(len(points)) % 2
+    _check_starts(learned, u[:_N_CHECKED], datasets[:_N_CHECKED], rng)
     structure = learned.encoder.context.structure
     return Learned.fit(problem, structure, u, datasets, folds, _N_STEPS, learned, rng)
+
+
+def _check_starts(
+    learned: Learned, u: np.ndarray, datasets: list[np.ndarray], rng: np.random.Generator
+) -> None:
+    """Raise unless the longer simulations begin as those of the fit did."""
+    n = len(learned.encoder.context.problem.observed)
+    scores = np.concatenate(normal_scores(learned, u, [x[:n] for x in datasets], rng))
+    if abs(np.log(np.mean(scores**2))) > _CHANGED:
+        raise ValueError(
+            "Asked for more rows, the simulator changes the first ones too, so it does not say how "
+            "the data go on. Count time by np.arange(size), and scale nothing by size."
+        )
