@@ -90,6 +90,7 @@ class Estimator(BaseEstimator, ABC):
                 results = self._fit(simulation, rng, messages)
                 simulation.reserve = lambda budget: 0
                 results |= self._check(simulation, results, rng, messages)
+        problem = simulation.problem
         if (outliers := results.get("outliers_")) is not None:
             results["outliers_"] = problem.for_each_row(outliers)
         if self._plans_ahead() and simulation.budget >= _OUTGROWN * simulation.plan.budget:

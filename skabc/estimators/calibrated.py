@@ -13,6 +13,8 @@ from skabc.estimators.abc import BaseABC
 from skabc.methods.abc import Target
 from skabc.methods.calibrated.calibration import calibrate
 from skabc.methods.calibrated.inference import infer, outlier_warnings
+from skabc.methods.calibrated.on_score import infer_on_score
+from skabc.methods.learned_score import LearnedScore, learn_score
 from skabc.methods.outliers.scan import FEWEST_ROWS, outlier_notes
 from skabc.methods.search import search
 from skabc.samplers import Particles
@@ -40,8 +42,10 @@ class CalibratedABC(BaseABC):
     ----------
     simulator, prior, n_simulations, n_particles, sampler, transformer
         As for `DistanceABC`, as are ``n_jobs``, ``random_state`` and ``verbose``.
-    distance : str, Distance or summary, default="hellinger"
-        Any distance that has features: all but "kl" and a user's function.
+    distance : str, Distance or summary, default="auto"
+        Any distance that has features: all but "kl" and a user's function. "auto" is Hellinger's,
+        or the score of a learned likelihood if covariates, groups, the order of the rows or their
+        number matter. ``distance_`` says which.
     outliers : {"auto", "keep"}, default="auto"
         Whether rows may be set aside. Kept, they still pull less than under exact Bayes.
     tolerance : float, optional
@@ -69,20 +73,23 @@ class CalibratedABC(BaseABC):
     ({'mu': 10.0, 'sigma': 2.0}, array([-44.,  30.]))
     """
 
-    distance: Any = "hellinger"
+    distance: Any = "auto"
     outliers: str = "auto"
 
     # The scan would take even fine rounding for clusters of outliers.
     _PREPARATION: ClassVar[dict[str, Any]] = {"finest_rounding": 0.0, "shorten": True}
 
     def _distance(self) -> Distance:
-        distance = as_distance(self.distance)
+        distance = as_distance("hellinger" if self._is_auto() else self.distance)
         if not distance.has_features:
             raise ValueError(
                 f"CalibratedABC needs a distance with features, and {type(distance).__name__} has "
                 "none. Use another named distance, a list of summary functions, or DistanceABC."
             )
         return distance
+
+    def _is_auto(self) -> bool:
+        return isinstance(self.distance, str) and self.distance == "auto"
 
     def _plans_ahead(self) -> bool:
         return True
@@ -96,11 +103,18 @@ class CalibratedABC(BaseABC):
         messages: list[str],
     ) -> tuple[Particles, dict[str, Any]]:
         check_option(self.outliers, "outliers", ("auto", "keep"))
+        robust = self.outliers == "auto"
+        if self._is_auto() and (scored := learn_score(simulation, robust, rng, messages)):
+            return infer_on_score(simulation, scored, target, rng, messages), {
+                "distance_": scored.distance,
+                "outliers_": scored.outliers,
+                "learning_error_": scored.noise,
+            }
         observed = simulation.problem.compared
         # Equal values are a fair sample of counts; otherwise the distance refuses them.
         constant = not np.ptp(observed, axis=0).any() and not (observed[0] % 1).any()
         few = len(observed) < FEWEST_ROWS or constant
-        if few and self.distance == CalibratedABC.distance and target.tolerance is None:
+        if few and self._is_auto() and target.tolerance is None:
             # The posterior is too far from normal for a local statistic, and the sorted sample is
             # sufficient. A distance or tolerance that was asked for keeps its meaning.
             particles, results = super()._infer(simulation, Wasserstein(), target, rng, messages)
@@ -122,18 +136,20 @@ class CalibratedABC(BaseABC):
     def plot_outliers(self, column: int = 0, ax: Any = None) -> "Axes":
         """Draw one column of the data, the fitted model, and the observations set aside.
 
-        A series is drawn against its index. Otherwise the columns are those that the distance
+        A series, or any fit by the learned score, is drawn against its index.
+        Otherwise the columns are those that the distance
         saw: after any transformer, and in a regression the residual first.
         """
         check_is_fitted(self)
         if self.outliers_ is None:
             raise ValueError(
-                "Only a Hellinger fit to 10 or more rows that vary looks for outliers."
+                "Only a fit by the default distance, to 10 or more varied rows, looks for outliers."
             )
-        problem, (compared, _) = self.problem_, self._compared
+        problem, scored = self.problem_, isinstance(self.distance_, LearnedScore)
+        compared = problem.compared
         dated = isinstance(problem.index, pd.DatetimeIndex | pd.PeriodIndex)
         ordered = dated or len(compared) != len(self.observed_) or is_series(self.observed_)
-        if ordered and problem.covariates is None and column < len(problem.labels):
+        if scored or (ordered and problem.covariates is None and column < len(problem.labels)):
             values, label = (
                 self.observed_.reshape(len(self.observed_), -1)[:, column],
                 problem.labels[column],

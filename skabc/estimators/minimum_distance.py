@@ -13,6 +13,7 @@ from skabc.distances import Distance, Summaries, as_distance
 from skabc.estimates import Estimates, WaldTest
 from skabc.estimators.base import Estimator
 from skabc.methods.features import check_summary_count
+from skabc.methods.learned_score import Scored, learn_score
 from skabc.methods.minimum_distance.local_models import Errors, minimise_distance
 from skabc.methods.minimum_distance.resampling import Resampling, default_block_length
 from skabc.methods.minimum_distance.results import Minimum, by_parameter
@@ -42,7 +43,6 @@ _COV_TYPES = {
     "hac": "Newey-West",
     "given": "from the moments' given covariance",
 }
-_DEFAULT_DISTANCE = "hellinger"
 _OF_MOMENTS = "j_test_", "moments_", "moments_cov_", "weights_", "jacobian_", "sensitivity_"
 
 
@@ -64,8 +64,9 @@ class MDEstimator(Estimator):
         As for `DistanceABC`. A fit usually needs a fraction of ``n_simulations``.
     prior : dict or Prior, optional
         Gives the bounds, and the region where the search starts. Its density is not used.
-    distance : str, Distance, summary or callable, default="hellinger"
-        As for `DistanceABC`. A function of one data set gives the moments.
+    distance : str, Distance, summary or callable, default="auto"
+        As for `DistanceABC`. A function of one data set gives the moments. "auto" is as for
+        `CalibratedABC`, but always Hellinger's if the errors come from the data.
     start : dict or Series, optional
         Values of some or all of the parameters, where the search looks first.
     weights : {"optimal", "diagonal", "identity"} or matrix, default="optimal"
@@ -126,7 +127,7 @@ class MDEstimator(Estimator):
     {'mu': 10.0, 'sigma': 2.0}
     """
 
-    distance: Any = _DEFAULT_DISTANCE
+    distance: Any = "auto"
     start: Any = None
     weights: Any = "optimal"
     cov_type: str = "auto"
@@ -138,8 +139,8 @@ class MDEstimator(Estimator):
     _PREPARATION: ClassVar[dict[str, Any]] = {"shorten": True}
 
     def _distance(self) -> Distance:
-        if self.moments_cov is not None and _is(self.distance, _DEFAULT_DISTANCE):
-            return Summaries()
+        if _is(self.distance, "auto"):
+            return as_distance("hellinger") if self.moments_cov is None else Summaries()
         return as_distance(self.distance)
 
     def _fit(
@@ -159,6 +160,14 @@ class MDEstimator(Estimator):
         if isinstance(distance, Summaries):
             distance.fit_unscaled(problem.compared, simulation.pilot)
             match = self._match_moments(distance.summary_, simulation, errors, start, rng, messages)
+        elif scored := self._learn_score(simulation, cov_type, rng, messages):
+            distance, draws = scored.distance, scored.posterior
+            moments = Moments(simulation, distance.features, np.zeros(problem.prior.dim))
+            start = draws.points[draws.weights.argmax()]
+            fit = estimate_by_moments(
+                moments, "optimal", None, start, errors.n_replicates, rng, messages
+            )
+            match = fit.minimum, moments.history, {"outliers_": scored.outliers}
         else:
             match = self._match_samples(distance, simulation, errors, start, rng, messages)
         minimum, history, results = match
@@ -175,6 +184,13 @@ class MDEstimator(Estimator):
             "particles_": Particles(minimum.point[None], np.ones(1), np.zeros((1, 1))),
             **results,
         }
+
+    def _learn_score(
+        self, simulation: Simulation, cov_type: str, rng: np.random.Generator, messages: list[str]
+    ) -> Scored | None:
+        if _is(self.distance, "auto") and cov_type == "model" and _is(self.weights, "optimal"):
+            return learn_score(simulation, self.outliers == "auto", rng, messages)
+        return None
 
     def _match_moments(
         self,

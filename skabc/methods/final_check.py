@@ -16,6 +16,7 @@ from scipy import special, stats
 from sklearn.linear_model import RidgeCV
 
 from skabc.methods.aspects import Aspects
+from skabc.methods.ignored import blind_spot
 from skabc.methods.outliers.scan import FEWEST_ROWS, MANY_OUTLIERS
 from skabc.problem import Prior
 from skabc.problem.matching import LONGER
@@ -108,7 +109,7 @@ def check_answer(simulation: Simulation, answer: Answer, rng: np.random.Generato
         if message := _shaped_by_failures(simulation, draw(_MOST), size, rng):
             return Findings(message)
     n_whole = max(min(int(_WHOLE_SHARE * size), _MOST_WHOLE, _WHOLE_NUMBERS // observed.size), 2)
-    datasets, n = simulation.datasets(draw(n_whole)), len(observed)
+    datasets, n = simulation.datasets(points := draw(n_whole)), len(observed)
     if not (lengths := list(map(len, datasets))):
         return Findings()
     if not min(lengths) / LONGER <= n <= max(lengths) * LONGER:
@@ -118,6 +119,8 @@ def check_answer(simulation: Simulation, answer: Answer, rng: np.random.Generato
         if n <= 2:
             return Findings()
         if n >= FEWEST_ROWS and (message := _unlike(observed, datasets)):
+            return Findings(message)
+        if message := blind_spot(simulation.problem, points, datasets, rng):
             return Findings(message)
         is_regression = simulation.problem.covariates is not None and set(lengths) == {n}
         statistic = _FirstColumns(observed, datasets, is_regression and size >= _PER_ROW * n)

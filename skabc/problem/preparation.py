@@ -1,5 +1,6 @@
 """Choosing the steps that observed and simulated data pass before they are compared."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from skabc.problem.covariates import JointRows
 from skabc.problem.layout import is_table
 from skabc.problem.matching import Rounding, Shortening
 from skabc.problem.problem import Problem
+from skabc.problem.stacks import Step
 from skabc.problem.transformation import fit_transformer
 from skabc.utils.samples import is_series
 
@@ -44,3 +46,14 @@ def prepare(
     if unordered and shorten:
         problem = problem.then(Shortening(len(problem.compared), is_series(problem.compared)))
     return problem, transformer
+
+
+def in_order(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """The steps without those that fit the data to a comparison of unordered rows."""
+    kept = [step for step in steps if not isinstance(step, JointRows | Rounding | Shortening)]
+    return tuple(kept[:-1] if has_lags(kept[-1:]) else kept)
+
+
+def has_lags(steps: Sequence[Step]) -> bool:
+    """Whether any step puts earlier rows beside each row."""
+    return any(hasattr(getattr(step, "transformer", None), "lags_") for step in steps)

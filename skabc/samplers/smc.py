@@ -93,9 +93,7 @@ def smc(
             levels = Levels(folds, least, core := dying) if dying else levels
         index = levels.descend(levels.index(level), wanted)
         level = levels.tolerances[index]
-        if (
-            core and level <= least * TIE
-        ):  # At a given tolerance, even a dying region has its share.
+        if core and level <= least * TIE:  # At a given tolerance, a dying region has its share.
             levels = Levels(folds, least, core := None)
 
         lowest = levels.descend(index, n_particles / 2)

@@ -199,8 +199,8 @@ class Checkpoint:
 
     def recall(self, key: str, work: Work, limit: int, points: Any = None) -> Request | None:
         """Take in hand the next stored request of a kind, with this statistic and any points."""
-        if work.statistic != self._statistic:
-            self._statistic, self._stage, self._recognised = work.statistic, self._next, {}
+        if (statistic := (work.statistic, work.simulator)) != self._statistic:
+            self._statistic, self._stage, self._recognised = statistic, self._next, {}
         candidates = self._unused[key]
         usable = [n for n in candidates if self._recognises(self._facts[n]["stage"], work)]
         # Later statistics are learned, so only the first can tell that the user's has changed.

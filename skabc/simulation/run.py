@@ -100,6 +100,11 @@ class Simulation:
     def simulator(self) -> Simulator:
         return Simulator(self.problem)
 
+    def switch(self, problem: Problem) -> Problem:
+        """Go on with the same model under other steps."""
+        self.problem, self.simulator = problem, Simulator(problem)
+        return problem
+
     @property
     def remaining(self) -> int:
         """Simulations left in the budget."""
