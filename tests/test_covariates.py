@@ -145,7 +145,7 @@ def test_gross_errors_do_not_stretch_the_tails_of_a_minimum_distance_fit():
     y = heavy(1, 1, 0.2, X, 300, rng)
     y[:18] += rng.uniform(15, 30, 18) * rng.choice([-1, 1], 18)
     prior = {"slope": stats.norm(0, 3), "b": stats.uniform(0, 3), "k": stats.uniform(0, 2)}
-    fitted = skabc.MDEstimator(heavy, prior, random_state=0).fit(X, y)
+    fitted = skabc.MDEstimator(heavy, prior, distance="hellinger", random_state=0).fit(X, y)
     assert fitted.outliers_[:18].all()
     assert fitted.outliers_.sum() < 22
     assert (np.abs(fitted.params_ - [1, 1, 0.2]) < 3 * fitted.bse_).all()

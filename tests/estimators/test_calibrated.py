@@ -16,6 +16,9 @@ from skabc.summaries import Moments
 Y = np.random.default_rng(1).normal(10, 2, 100)
 
 
+ON_LAGS = {"distance": "hellinger", "transformer": LagEmbedding(), "n_particles": 300}
+
+
 def fit(simulator, y, prior=None, **options):
     return CalibratedABC(simulator, prior, random_state=0, **options).fit(y)
 
@@ -136,7 +139,7 @@ def test_two_columns_with_outlying_rows():
 
 def test_lags_show_the_sign_of_a_moving_average():
     y = MovingAverage(1)(theta1=-0.5, size=300, rng=np.random.default_rng(0))
-    posterior = fit(MovingAverage(1), y, transformer=LagEmbedding(), n_particles=300).posterior_
+    posterior = fit(MovingAverage(1), y, **ON_LAGS).posterior_
     assert abs(posterior.mean()["theta1"] + 0.5) < 3 * posterior.std()["theta1"] < 0.3
 
 
@@ -216,7 +219,7 @@ def test_outliers_under_lags_have_the_rows_and_dates_of_the_data():
     y = MovingAverage(1)(theta1=-0.5, size=150, rng=np.random.default_rng(0))
     y[70] = 40
     y = pd.Series(y, pd.period_range("1980", periods=150, freq="Q"))
-    estimator = fit(MovingAverage(1), y, transformer=LagEmbedding(), n_particles=300)
+    estimator = fit(MovingAverage(1), y, **ON_LAGS)
     assert np.flatnonzero(estimator.outliers_).tolist()[:1] == [70]
     marked = estimator.plot_outliers().lines[1].get_xdata()
     assert pd.Timestamp(marked[0]) == y[estimator.outliers_].index[0].start_time
@@ -243,12 +246,13 @@ def test_the_monte_carlo_error_includes_the_learning():
     assert np.sqrt(np.mean(ratios**2)) == pytest.approx(1, abs=0.5)
 
 
+@pytest.mark.filterwarnings("ignore:This distance ignores the order")
 def test_a_longer_series_keeps_its_dependence():
     def series(mu, size, rng):
         return mu + np.convolve(rng.normal(size=4 * size + 7), np.ones(8) / 8**0.5, "valid")
 
-    y = series(0, 30, np.random.default_rng(0))
-    posterior = fit(series, y, {"mu": stats.uniform(-3, 6)}, n_particles=300).posterior_
+    y, prior = series(0, 30, np.random.default_rng(0)), {"mu": stats.uniform(-3, 6)}
+    posterior = fit(series, y, prior, distance="hellinger", n_particles=300).posterior_
     assert posterior.std()["mu"] == pytest.approx((8 / 120) ** 0.5, rel=0.25)
 
 

@@ -103,6 +103,7 @@ def test_clustered_errors_of_a_regression(distance):
     assert "clustered by group (60 groups)" in repr(estimator.summary())
 
 
+@pytest.mark.filterwarnings("ignore:This distance ignores the groups")
 @pytest.mark.parametrize("distance", ["cvm", np.mean])
 def test_groups_give_clustered_errors_unless_the_simulator_takes_them(distance):
     rng, groups = np.random.default_rng(0), np.tile(np.arange(50), 6)

@@ -1,6 +1,6 @@
 """The fits whose checkpoints are kept here. To store those of a new format version N:
 
-python tests/simulation/stored/fits.py N
+python tests/simulation/stored/fits.py N [estimator ...]
 """
 
 import lzma
@@ -41,7 +41,7 @@ def estimator(name, path, calls):
 
 
 if __name__ == "__main__":
-    for name in filter(lambda name: hasattr(skabc, name), OPTIONS):
+    for name in sys.argv[2:] or OPTIONS:
         with tempfile.TemporaryDirectory() as folder:
             estimator(name, path := Path(folder) / "fit", []).fit(Y)
             packed = lzma.compress(path.read_bytes())
