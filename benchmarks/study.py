@@ -2,9 +2,8 @@
 
 Usage: python benchmarks/study.py [part ...] [--methods NAME ...] [--quick] [--jobs N]
 
-Prints Markdown, and saves the figures in docs/images. Fits are kept in benchmarks/results, so an
-interrupted run resumes; any change to skabc's source starts them afresh. A quick run checks only
-that everything works, and keeps its figures in benchmarks/results.
+Prints Markdown. Fits and figures are kept in benchmarks/results, so an interrupted run resumes; any
+change to skabc's source starts the fits afresh. A quick run checks only that everything works.
 """
 
 import argparse
@@ -206,7 +205,7 @@ def run_overlays(options):
 
 
 def save(figure, name, options):
-    folder = HERE / "results" if options.quick else HERE.parent / "docs" / "images"
+    folder = HERE / "results"
     folder.mkdir(exist_ok=True)
     figure.savefig(folder / f"{name}.png", dpi=100)
     print(f"Saved {(folder / name).relative_to(HERE.parent)}.png")

@@ -209,7 +209,7 @@ def main():
         action="store_true",
         help="skabc uses the peers' W1 and CvM, not its own",
     )
-    parser.add_argument("--plot", type=Path, default=HERE.parents[1] / "docs/images/peers.png")
+    parser.add_argument("--plot", type=Path, default=CACHE.parent / "peers.png")
     options = parser.parse_args()
     # A fit first keeps late imports off the clock.
     run_skabc("ma2", 0, "vectorised", False, tolerance=0.1)
