@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from skabc.methods.neural.outliers import normal_scores, observed_cells, simulated_cells
-from skabc.methods.neural.rounds import FIRST_STAGE, Stage
+from skabc.methods.neural.rounds import Stage
 from skabc.methods.neural.run import Run
 from skabc.methods.neural.structure import Datasets
 from skabc.methods.outliers.scan import MANY_OUTLIERS
@@ -137,7 +137,7 @@ def _spread_of_members(run: Run, stage: Stage, values: np.ndarray) -> np.ndarray
     members = stage.learned.at(stage.posterior.u[rows], observed_cells(stage.learned, None))
     gaps = members - members.mean(axis=1, keepdims=True)
     means = np.array([normalise(gap) @ values[rows] for gap in gaps.T])
-    shared = (run.space.dim + 1) / max(len(run.kept.u), FIRST_STAGE // 10) + 1 / stage.ess[0]
+    shared = (run.space.dim + 1) / stage.learned.n_simulations + 1 / stage.ess[0]
     return np.sqrt(means.var(axis=0, ddof=1) + shared * values.var(axis=0))
 
 

@@ -27,6 +27,8 @@ from skabc.utils.weights import moments, resample, whitener
 _CURVED_CELLS, _STEP = 250_000, 0.05
 # A mode is corrected if it has this many simulations for each parameter plus one.
 _FEWEST = 8
+# A mode with less of the mass is left alone: correcting it would mostly change its mass.
+_MINOR = 0.15
 # Information, in units of the posterior's, below which a direction is the prior's concern.
 _SLIGHT = 0.2
 # The share of normal scores that would be capped.
@@ -164,7 +166,7 @@ def _fit_mode(
     scores: Scores, rows: np.ndarray, mass: float, centre: np.ndarray, whiten: np.ndarray
 ) -> Mode:
     (d, c), n, colour = whiten.shape, rows.sum(), np.linalg.pinv(whiten)
-    if n < _FEWEST * (c + 1):
+    if n < _FEWEST * (c + 1) or mass < _MINOR:
         nothing = np.zeros((d, d))
         return Mode(
             mass,

@@ -36,6 +36,7 @@ class Learned:
     inputs: Inputs
     encoder: Encoder
     members: tuple[tuple[Any, ...], ...]  # each has a `Density` for each factor, or a `Joint`
+    n_simulations: int = 0  # on which they trained
     from_prior: tuple[int, int] = (0, 0)  # its simulations, and those that succeeded
 
     @classmethod
@@ -82,7 +83,7 @@ class Learned:
                 member.append(
                     Density.fit(outcome, n_sizes, values, cells, mask, n_steps, start, rng)
                 )
-        return cls(inputs, encoder, tuple(map(tuple, members)))
+        return cls(inputs, encoder, tuple(map(tuple, members)), len(u))
 
     def for_problem(self, problem: Problem) -> Self | None:
         """The same networks for other data, or another prior with the same bounds, if they suit."""

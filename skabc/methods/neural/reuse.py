@@ -29,6 +29,8 @@ _COVERED, _REGION = 0.9, 0.97
 _ENOUGH = 0.5
 # The fits that are remembered, at most, and their simulated numbers: 400 MB.
 _MAX_FITS, _MAX_NUMBERS = 32, 50_000_000
+# Of the others a study keeps a few, for the scan for outliers: their numbers, and the limits.
+_SHARED_NUMBERS, _SHARED_SETS = 200_000, (50, 1000)
 # The points at which the data choose among those fits.
 _N_PROBES = 32
 
@@ -74,9 +76,12 @@ class Memory:
         self.fits = fits[-max((sizes * run.problem.compared.size <= _MAX_NUMBERS).sum(), 1) :]
 
     def for_sharing(self) -> "Memory":
-        """The networks alone, so that each data set has held-out simulations of its own."""
-        none = np.empty(0, int)
-        fits = [replace(x, seen=x.seen.take(none), unseen=x.unseen.take(none)) for x in self.fits]
+        """Without the held-out simulations, so that each data set has its own."""
+        fits = []
+        for fit in self.fits:
+            size = _SHARED_NUMBERS // fit.learned.encoder.context.problem.compared.size
+            rows = np.arange(len(fit.seen.u))[-int(np.clip(size, *_SHARED_SETS)) :]
+            fits.append(replace(fit, seen=fit.seen.take(rows), unseen=fit.unseen.take(rows[:0])))
         return replace(self, fits=fits, shared=True)
 
 

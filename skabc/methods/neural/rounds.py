@@ -25,6 +25,8 @@ _ROUND, _EXPLORED = 1 / 16, 0.6
 HELD_OUT, _FEW_HELD_OUT = 0.25, 0.04
 # Steps of training in a short round and in a stage, and their growth as a power of its budget.
 SHORT_STEPS, _STEPS, _GROWTH = 200, 1600, 0.6
+# A series has far more features, and takes so many times the steps.
+_OF_SERIES = 1.5
 # Each longer round's share of the simulations that are left, and of the steps. The first are
 # small, since better networks may yet move the region.
 _SCHEDULE = ((0.15, 0.15), (0.2, 0.2), (0.3, 0.25), (0.35, 0.8))
@@ -99,6 +101,7 @@ def run_stage(run: Run, limit: int, ess: int | None) -> Stage:
         share = _FEW_HELD_OUT if run.few else HELD_OUT
         left = limit - max(int(share * budget), min(budget // 8, 64)) - simulation.n_spent
         size = int(left * of_simulations / sum(part for part, _ in _SCHEDULE[count:]))
+        of_steps *= _OF_SERIES if run.structure.memory else 1
         if run.train(size, int(of_steps * steps_for(limit)), contest=count == 1):
             run.locate()
     if run.wide is None:

@@ -26,6 +26,8 @@ from skabc.utils.weights import effective_size, moments
 # Powers of the likelihood, and the rows to whose information each is cut. The wide one keeps every
 # mode in sight; the near one is about as sharp as a network is before its bias is removed.
 WIDE, NEAR = (0.1, 60), (0.6, 600)
+# The least power for a few rows.
+_LEAST_POWER = 0.3
 # The share of a short round that is drawn at the wide power.
 _WIDE_SHARE = 0.3
 # Training draws have these shares, and multiples of the near draws' covariance: among closer
@@ -39,6 +41,8 @@ _SUBSAMPLE = 512
 _CHEAP, _MANY_DRAWS = 40_000, 4000
 # The share of a posterior that the simulations must surround, for the networks to judge it.
 _COVERED = 0.8
+# In nats for each suspect: the most that taking them back may cost the other rows.
+_HARM = 0.7
 # Cells from which a log likelihood is worth emulating.
 _COSTLY = 200
 # The error that an emulator may make in a log weight: on the way, and in the posterior itself.
@@ -98,7 +102,9 @@ class Run:
         return self.structure.vector or len(self.problem.compared) < FEWEST_ROWS
 
     def power(self, most: float, n_rows: float) -> float:
-        return most if self.structure.vector else min(most, n_rows / len(self.problem.compared))
+        if self.few:  # A lower power would leave only the floor under each number's density.
+            return max(most, _LEAST_POWER)
+        return min(most, n_rows / len(self.problem.compared))
 
     def design(self) -> Mixture | None:
         """Where to train: around the near draws, and until they settle among the wide ones too."""
@@ -226,13 +232,15 @@ class Run:
         """Take the outliers back if the model, fitted with them, explains them after all.
 
         Suspects from a tail make the fitted tail thinner, and so come to look guilty. Rows that
-        would drag the fit beyond the simulations get no such hearing.
+        would spoil the fit of the others, or drag it beyond the simulations, stay aside.
         """
         if (suspects := self.outliers) is None:
             return near
-        self.outliers = None
+        of_others, self.outliers = self.log_likelihood(), None
         plain = self.temper(self.power(*NEAR), self.design(), max_shrinkage=_MAX_SHRINKAGE**2)
-        if plain.arrived and plain.weights @ self.learned.inputs.covers(plain.u) > _COVERED:
+        [without, within] = of_others(np.vstack([near.best, plain.best]))
+        slight = without - within < _HARM * (2 + suspects.rows.sum())
+        if slight and plain.weights @ self.learned.inputs.covers(plain.u) > _COVERED:
             self.scan(plain, lenient=False)
             if self.outliers is None:
                 return plain

@@ -91,10 +91,8 @@ def learn_from_table(run: Run, ess: int | None) -> Result:
 
 def for_the_prior(run: Run, size: int, n_held_out: int) -> Trained:
     """Networks from ``size`` new simulations, for data sets from anywhere in the prior."""
-    none = run.kept
-    return Trained(
-        train_on_all(run, run.simulate(None, size, 3 * N_PAIRS)), None, none, none, n_held_out
-    )
+    none, learned = run.kept, train_on_all(run, run.simulate(None, size, 3 * N_PAIRS))
+    return Trained(learned, None, run.kept, none, n_held_out)
 
 
 def _key(run: Run, table: Sample) -> str:

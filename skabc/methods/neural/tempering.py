@@ -15,7 +15,7 @@ from scipy import optimize, special
 from skabc.methods.neural.coordinates import Unbounded
 from skabc.methods.neural.polynomials import monomials
 from skabc.samplers.metropolis import States, run_chains
-from skabc.samplers.mixture import Mixture
+from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.tempering import fit_proposal
 from skabc.utils.weights import effective_size, moments, normalise, resample, whitener
 
@@ -25,6 +25,8 @@ _DRAWS, _KEPT = 128, 0.2
 _MAX_STEPS = 100
 # Weights are cut to so many times less than Ionides' (2008) bound, to fit a proposal.
 _TRUNCATION = 3
+# Parameters beyond which a proposal has few components.
+_MANY = 12
 # The share of resampled draws that must differ, and the most pairs of moves that are spent on it.
 _DISTINCT, _MAX_SWEEPS = 0.98, 20
 
@@ -83,12 +85,23 @@ def temper(
         reach = _reach(log_ratios)
         weights = normalise(reach * log_ratios)
         origin = origin or moments(u, np.full(size, 1 / size))
-        rows = resample(weights, size, rng)
-        proposal = fit_proposal(u[rows], np.full(size, 1 / size), None, rng)
+        proposal = _refit(u, weights, size, None, rng)
         if reach == 1 or max(change(origin, moments(u, weights))) > max_shrinkage:
             break
     assert proposal is not None
     return Draws(u, weights, values, proposal, reach == 1)
+
+
+def _refit(
+    u: np.ndarray,
+    weights: np.ndarray,
+    size: int,
+    previous: Mixture | None,
+    rng: np.random.Generator,
+) -> Mixture:
+    if (d := u.shape[1]) > _MANY:  # A component then needs draws for each entry of its covariance.
+        return fit_mixture(u, weights / weights.sum(), rng, 4 * d).defensive()
+    return fit_proposal(u[resample(weights, size, rng)], np.full(size, 1 / size), previous, rng)
 
 
 def change(before: tuple[np.ndarray, ...], after: tuple[np.ndarray, ...]) -> tuple[float, float]:
@@ -134,8 +147,7 @@ def sample(
             break
         # Truncated, so that a few heavy draws draw a component to them without taking all.
         capped = np.minimum(weights, 1 / np.sqrt(len(weights)) / _TRUNCATION)
-        rows = resample(capped, 2 * size, rng)
-        proposal = fit_proposal(u[rows], np.full(len(rows), 1 / len(rows)), proposal, rng)
+        proposal = _refit(u, capped, 2 * size, proposal, rng)
     return Draws(u, weights, values, proposal, True, special.logsumexp(log_weights) - np.log(size))
 
 
