@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skabc.distances import Distance, Summaries
 from skabc.methods.final_check import Answer, answer_draws, check_answer, n_checked, pull_notes
+from skabc.methods.ignored import N_PAIRS, blind_spot
 from skabc.methods.scoring import conditional_score, predictive_score
 from skabc.posterior import Posterior
 from skabc.problem import Prior, Problem
@@ -139,11 +140,16 @@ class Estimator(BaseEstimator, ABC):
                 f"{posterior.ess:.0f} effective draws cannot describe a posterior of {dim} "
                 f"parameter(s). Raise n_particles and the budget, for at least {needed}."
             )
-        if isinstance(simulation, Lookup):
-            return {}
         distance = results.get("distance_") or self._distance()
         summary = results.get("summary_") or getattr(distance, "summary_", None)
         is_sample = getattr(distance, "is_whole_sample", is_table(simulation.problem.layout))
+        if isinstance(simulation, Lookup):  # Its rows near the answer stand in for fresh ones.
+            if is_sample and summary is None:
+                near = answer_draws(results, simulation.prior)(4 * N_PAIRS, rng)
+                points, datasets = simulation.collect(near)
+                made = [x for x in datasets if x is not None]
+                messages += filter(None, [blind_spot(simulation.problem, points, made, rng)])
+            return {}
         by_model = results.get("cov_type_", "model") == "model"  # Else errors are from the data.
         answer = Answer(
             answer_draws(results, simulation.prior),

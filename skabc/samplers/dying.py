@@ -9,13 +9,13 @@ draws is 1 / a (Hill's estimator). A region is dying if its a is well above that
 place around the closest draws where simulations are accepted most often.
 """
 
-from collections.abc import Callable
-
 import numpy as np
+from scipy import special
+from scipy.spatial.distance import cdist
 
 from skabc.samplers.base import Particles, Round
 from skabc.samplers.mixture import Mixture
-from skabc.samplers.tolerance import running_size
+from skabc.samplers.tolerance import Test, running_size
 from skabc.utils.weights import effective_size
 
 # The core ends where the rate of acceptance falls to this share of that at the centre.
@@ -29,9 +29,7 @@ _DYING = (1.8, 1.3)
 _MARGIN = 3.5
 
 
-def dying_region(
-    posterior: Particles, centre: Mixture, latest: Round
-) -> tuple[float, Callable[[np.ndarray], np.ndarray] | None]:
+def dying_region(posterior: Particles, centre: Mixture, latest: Round) -> tuple[float, Test | None]:
     """A tolerance to which the mass outside the core is seen to die, and perhaps the core.
 
     The core, as a test of points, is given if that mass is still dying at the lowest tolerance at
@@ -72,3 +70,19 @@ def dying_region(
     if ratio(top) < max(limit, np.exp(_MARGIN * error)):
         return np.inf, None
     return distances[judged[0]], in_core if ratio(judged[0]) > limit else None
+
+
+def survivors(posterior: Particles, centre: Mixture, core: Test) -> Test:
+    """The core, and the places of the other draws that came as close as its own.
+
+    A second mode, small beside a dying region, shows only by such draws.
+    """
+    inside, distances = core(posterior.points), posterior.outputs[:, 0]
+    if not inside.any():
+        return core
+    close = np.flatnonzero(~inside & (distances <= np.quantile(distances[inside], 0.25)))
+    whiten = np.linalg.inv(centre.roots[centre.masses.argmax()]).T
+    places = posterior.points[close[np.argsort(-posterior.weights[close])[:_ENOUGH]]] @ whiten
+    # Two draws of one normal law lie within this distance of each other, all but rarely.
+    reach = np.sqrt(2 * special.chdtri(len(whiten), _EDGE**2))
+    return lambda points: core(points) | (cdist(points @ whiten, places) < reach).any(axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from skabc.problem import Prior
 from skabc.samplers.base import TIE, Particles, Source
-from skabc.samplers.dying import dying_region
+from skabc.samplers.dying import dying_region, survivors
 from skabc.samplers.exploration import explore, raise_tied, round_size
 from skabc.samplers.importance import ImportanceSample
 from skabc.samplers.mixture import Mixture, fit_mixture
@@ -103,7 +103,8 @@ def smc(
         chosen = 0 if done else levels.first_with(n_particles, 0 if anywhere else lowest)
         if len(folds[1]) >= fewest:
             aim = max(index - 1, 0)  # It is the next level that needs draws, if this one is a tie.
-            proposal = propose(folds, levels.tolerances[aim], levels.emphasis(aim), regions[1])
+            emphasis = levels.emphasis(aim, core and survivors(levels.particles(aim), centre, core))
+            proposal = propose(folds, levels.tolerances[aim], emphasis, regions[1])
         result = replace(levels.particles(chosen), history=history, proposal=proposal)
         result.record(prior, n_simulations=n_spent)
         if done:

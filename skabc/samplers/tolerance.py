@@ -18,6 +18,8 @@ from skabc.utils.weights import normalise
 # the tolerance fall.
 _KURTOSIS, _MOST = 3.0, 10.0
 
+Test = Callable[[np.ndarray], np.ndarray]  # which of some points lie in a region
+
 
 class Levels:
     """Importance samples taken together, each in proportion to its simulations.
@@ -35,13 +37,13 @@ class Levels:
         self,
         samples: Sequence[ImportanceSample],
         least: float,
-        survives: Callable[[np.ndarray], np.ndarray] | None = None,
+        survives: Test | None = None,
     ) -> None:
         total, samples = sum(s.n_simulated for s in samples), [s for s in samples if len(s)]
         outputs = np.concatenate([sample.outputs for sample in samples])
         order = np.argsort(outputs[:, 0], kind="stable")
         self._points = np.concatenate([sample.points for sample in samples]).take(order, 0)
-        self._outputs, self._survives = outputs.take(order, 0), survives
+        self._outputs = outputs.take(order, 0)
         shared = [s.log_weights + np.log(s.n_simulated / total) for s in samples]
         self._log_weights = np.concatenate(shared)[order]
         distances = np.append(np.maximum(self._outputs[:, 0], least), np.inf)
@@ -78,10 +80,10 @@ class Levels:
         scale = weights.sum() / (_KURTOSIS * weights @ (points - mean) ** 2 + 1e-300)
         return lambda points: ((points - mean) ** 2 * scale).clip(1, _MOST) ** 2
 
-    def emphasis(self, level: int) -> Callable[[np.ndarray], np.ndarray]:
+    def emphasis(self, level: int, survives: Test | None) -> Callable[[np.ndarray], np.ndarray]:
         """The function that gives each point its largest h: next to 0 in a dying region."""
-        scorer, survives = self._scorer(level), self._survives or (lambda _: np.ones(1))
-        return lambda points: scorer(points).max(axis=1) * survives(points) + 1e-30
+        scorer = self._scorer(level)
+        return lambda x: scorer(x).max(axis=1) * (survives(x) if survives else 1) + 1e-30
 
     def particles(self, level: int) -> Particles:
         """The posterior at a level."""

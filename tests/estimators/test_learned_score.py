@@ -54,6 +54,13 @@ def test_a_named_distance_is_kept_and_warns_unless_it_has_lags():
     assert estimator.set_params(transformer=LagEmbedding()).fit(Y).params_["rho"] < -0.3
 
 
+def test_a_table_of_series_warns_too():
+    table = skabc.simulate(autoregression, PRIOR, 1000, size=N, random_state=0)
+    with pytest.warns(ConvergenceWarning) as caught:
+        skabc.CvMABC(table, PRIOR, n_particles=100).fit(Y)
+    assert any("ignores the order of the rows" in str(w.message) for w in caught)
+
+
 def test_the_default_sees_the_order_and_sets_aside_an_error():
     spoilt = np.where(np.arange(N) == 40, 25, Y)
     estimator = skabc.CalibratedABC(autoregression, PRIOR, n_simulations=4000, n_particles=400)

@@ -210,3 +210,12 @@ def test_settling_sees_one_blurred_parameter_among_sharp_ones():
     particles = run("smc", prior, lambda *t: t[3].normal(t[:3], [[1], [1], [0.001]]), 60_000)
     assert particles.points[:, 2].std() > 0.01
     assert not is_settled(particles, prior)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_mirror_mode_is_not_dropped_with_a_dying_region():
+    model = skabc.models.NormalMixture()
+    prior = dict(model.default_prior.distributions, mu=stats.norm(0, 1))
+    y = skabc.datasets.make_normal_mixture(random_state=200)
+    posterior = skabc.HellingerABC(model, prior, random_state=0).fit(y).posterior_
+    assert (posterior["mu"] > 0).mean() == pytest.approx(0.5, abs=2 / posterior.ess**0.5 + 0.03)
