@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from skabc.methods.neural.structure import find_structure
+from skabc.methods.outliers.scan import FEWEST_ROWS
 from skabc.problem import Problem
 from skabc.problem.preparation import has_lags
 from skabc.utils.functions import takes
@@ -14,8 +15,8 @@ from skabc.utils.samples import is_sorted
 
 # Pairs of data sets that are tested, and the rows of each; more would only cost time.
 N_PAIRS, _MAX_ROWS = 16, 500
-# The chance of seeing a dependence of the length where there is none.
-_LEVEL = 1e-3
+# The chance of seeing a trend, or a dependence of the length, where there is none.
+_LEVEL = 1e-4
 
 ORDER, GROUPS, LENGTH = "the order of the rows", "the groups", "the number of rows"
 
@@ -45,7 +46,8 @@ def ignored(
         covariates = None if problem.covariates is None else problem.covariates[:_MAX_ROWS]
         head = replace(problem, observed=problem.compared[:_MAX_ROWS], steps=(), groups=None)
         structure = pairs and find_structure(replace(head, covariates=covariates), pairs, "auto")
-        if structure and structure.name != "independent" and len(head.observed) > 1:
+        dependent = structure and structure.name != "independent" and len(head.observed) > 1
+        if dependent or (covariates is None and _has_trend([x for pair in pairs for x in pair])):
             found.append(ORDER)
     if points is not None and np.ptp(lengths := list(map(len, made))):
         at = points[[x is not None for x in datasets]]
@@ -53,6 +55,17 @@ def ignored(
         if any(p < _LEVEL / len(tests) for p in tests):
             found.append(LENGTH)
     return found
+
+
+def _has_trend(ranks: list[np.ndarray]) -> bool:
+    """Whether a column rises or falls along the rows, by Spearman's test on each data set."""
+    scores = [
+        stats.zscore(np.arange(len(x))) @ stats.zscore(x) * np.sqrt(len(x) - 1) / len(x)
+        for x in ranks
+        if len(x) >= FEWEST_ROWS
+    ]
+    squares = np.square(scores).sum(axis=0)
+    return bool(scores) and stats.chi2.sf(squares.max(), len(scores)) < _LEVEL / squares.size
 
 
 def _ranks(dataset: np.ndarray, rng: np.random.Generator) -> np.ndarray:
