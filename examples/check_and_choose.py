@@ -45,7 +45,7 @@ models = {
     "AR(1)": (ARMA(1, 0), level | {"phi1": stats.uniform(0, 1)}),
     "one shift": (one_shift, level | {"when": stats.uniform(0, 100), "step": stats.norm(0, 300)}),
 }
-settings = {"summary": features, "n_simulations": 200_000, "random_state": 0}
+settings = {"summary": features, "adjust": "linear", "n_simulations": 200_000, "random_state": 0}
 
 shift = skabc.SummaryABC(*models["one shift"], **settings)
 prior = diagnostics.check_prior(shift, flow, random_state=0)

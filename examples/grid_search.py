@@ -4,9 +4,12 @@ Prints each candidate's score on held-out rows, and the posterior of the best. T
 Wisconsin breast cancer measurements, which ship with scikit-learn.
 """
 
+import warnings
+
 import pandas as pd
 from scipy import stats
 from sklearn.datasets import load_breast_cancer
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, KFold
 
 import skabc
@@ -24,11 +27,13 @@ def lognormal(mu, sigma, size, rng):
 
 areas = load_breast_cancer(as_frame=True).data["mean area"] / 100
 prior = {"mu": stats.uniform(0, 10), "sigma": stats.uniform(0, 5)}
-abc = skabc.DistanceABC(normal, prior, n_simulations=20_000, n_particles=200, random_state=0)
+abc = skabc.CalibratedABC(normal, prior, n_simulations=20_000, n_particles=200, random_state=0)
 
 # The score is that of the predictions, whatever the distance, so it can rank both choices.
-grid = {"simulator": [normal, lognormal], "distance": ["cvm", "wasserstein"]}
-search = GridSearchCV(abc, grid, cv=KFold(3, shuffle=True, random_state=0)).fit(areas)
+grid = {"simulator": [normal, lognormal], "distance": ["cvm", "hellinger"]}
+# A wrong model warns that it does not fit. Any warning of the winner's is in its table.
+with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    search = GridSearchCV(abc, grid, cv=KFold(3, shuffle=True, random_state=0)).fit(areas)
 
 results = pd.DataFrame(search.cv_results_).sort_values("rank_test_score")
 results.index = [f"{row['simulator'].__name__}, {row['distance']}" for row in results["params"]]

@@ -30,7 +30,7 @@ prior = {
 # independent, which makes the intervals too short if volatility comes in spells.
 pipeline = make_pipeline(
     FunctionTransformer(percent_returns),
-    skabc.CvMABC(skabc.models.GAndK(), prior, n_simulations=120_000, random_state=0),
+    skabc.CalibratedABC(skabc.models.GAndK(), prior, random_state=0),
 )
 estimator = pipeline.fit(prices)[-1]
 print(estimator.summary())

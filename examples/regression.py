@@ -21,7 +21,9 @@ def spending(level, elasticity, sigma, X, size, rng):
 households = engel.load_pandas().data / 1000
 income, food = households["income"], households["foodexp"]
 prior = {"level": stats.uniform(), "elasticity": stats.uniform(0, 2), "sigma": stats.uniform()}
-estimator = skabc.CalibratedABC(spending, prior, random_state=0).fit(income, food)
+estimator = skabc.CalibratedABC(spending, prior, distance="hellinger", random_state=0).fit(
+    income, food
+)
 
 # This model is linear in the logarithms, which gives an answer to compare with.
 line = stats.linregress(np.log(income), np.log(food))

@@ -4,9 +4,12 @@ Prints the estimates beside those of quasi maximum likelihood, and checks the fi
 it did not use. The prices ship with the arch package: pip install ".[arch]", in a clone.
 """
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from arch.data import sp500
+from sklearn.exceptions import ConvergenceWarning
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 
 import skabc
@@ -31,7 +34,9 @@ estimator = skabc.SummaryABC(
     adjust="linear",
     n_simulations=150_000,
     random_state=0,
-).fit(returns)
+)
+with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # printed below
+    estimator.fit(returns)
 
 # Harvey, Ruiz and Shephard (1994): treat log u², of mean -1.27 and variance π²/2, as normal.
 linear = SARIMAX(np.log(returns.to_numpy() ** 2) + 1.27, trend="c", measurement_error=True)
@@ -40,7 +45,7 @@ with linear.fix_params({"var.measurement_error": np.pi**2 / 2}):
 
 table = estimator.summary().drop(columns="mcse").assign(quasi_ml=[omega, rho, np.sqrt(variance)])
 print(f"Stochastic volatility of {len(returns):,} daily returns in percent, with 95% intervals")
-print(table.round(3), end="\n\n")
+print(table.round(3), *estimator.notes(), sep="\n", end="\n\n")
 
 
 def describe(y):
