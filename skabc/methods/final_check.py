@@ -35,13 +35,17 @@ _WHOLE_SHARE, _MOST_WHOLE, _WHOLE_NUMBERS = 0.15, 200, 2_000_000
 _MOST_COLUMNS, _LAGS = 10, 2
 # What is too wide, as a multiple of the sd that the statistics give, and too far off, in sds.
 _TOO_WIDE, _TOO_FAR = 1.4, 0.75
+# At an edge of the support a second sample divides the variance by 4, not 2, and reads as √3
+# times too wide. So this much more is allowed, in full at that posterior's skewness of 2.
+_AT_EDGE = 0.4
 # Data with a statistic beyond those of all simulations may hold outliers, which move the statistics
 # but not a robust fit. Then only this many sds are too far.
 _TOO_FAR_FOR_OUTLIERS = 2.0
 # Rows are left out beyond the range of these shares of the data sets.
 _RANGES = (1.0, 0.9)
 # Simulations for each row of a regression that let each residual be a statistic of its own.
-_PER_ROW = 10
+# With fewer, so many statistics would blur the others.
+_PER_ROW = 30
 # A second data set can tell far more than the first of which of fewer whole numbers is right.
 _FEWEST_VALUES = 8
 # Failures shape the posterior if they move a mean by this many sds, or are this common in it.
@@ -123,11 +127,12 @@ def check_answer(simulation: Simulation, answer: Answer, rng: np.random.Generato
         if message := blind_spot(simulation.problem, points, datasets, rng):
             return Findings(message)
         is_regression = simulation.problem.covariates is not None and set(lengths) == {n}
-        statistic = _FirstColumns(observed, datasets, is_regression and size >= _PER_ROW * n)
+        by_row = is_regression and size >= _PER_ROW * n
+        statistic = _FirstColumns(observed, datasets, by_row)
         for j, level in enumerate(_RANGES, 1):
             ordinary = _ordinary(observed, datasets, answer.outliers, level)
-            # Each row of a regression has a law of its own, so a simulated one takes its place.
-            filled = np.where(ordinary, observed.T, datasets[0].T).T if is_regression else None
+            # A row that is a statistic cannot be left out, so a simulated one takes its place.
+            filled = np.where(ordinary, observed.T, datasets[0].T).T if by_row else None
             samples[j] = observed[ordinary] if filled is None else filled
     if statistic is None or not answer.is_sharp:
         return Findings()
@@ -278,7 +283,8 @@ def _compare(
         np.hypot(_MARGIN * errors, _BOUND_MARGIN * blindness),
     )
     # The relative error of a width is about √(2 / n).
-    wide = widths[widths > slack * _TOO_WIDE * np.exp(np.sqrt(2 / n))]
+    too_wide = _TOO_WIDE + _AT_EDGE * np.minimum(stats.skew(z) ** 2 / 4, 1)
+    wide = widths[widths > slack * too_wide * np.exp(np.sqrt(2 / n))]
     far = shifts[shifts.abs() > limits]
     if len(wide) and (possible.any() or not len(far)):
         return Findings(_too_wide(wide, answer), pull)
