@@ -26,8 +26,9 @@ from skabc.estimators.neural import NeuralLikelihood
 from skabc.problem import Problem
 from skabc.problem.preparation import prepare
 from skabc.problem.prior import is_fixed
-from skabc.simulation import Simulation, progress_bar
+from skabc.simulation import Simulation, progress_bar, successes
 from skabc.utils.functions import is_vectorized
+from skabc.utils.samples import is_series
 from skabc.utils.table import Table
 from skabc.utils.validation import check_count, check_number, check_option, check_rng
 
@@ -195,6 +196,11 @@ def compare_models(
     table["ess"] = table["ess"].round().astype(int).astype(object)
     table["closest"] = [model.distances[0] for model in evidence]
     messages = shortfalls(draws, level, table, n_particles, tolerance)
+    if measure.is_whole_sample and transformer is None and _order_matters(problems, rng):
+        messages.append(
+            "The data's rows depend on each other, and this distance ignores their order. Use "
+            "method='likelihood', a LagEmbedding, or summaries of the dependence."
+        )
     for text in messages:
         warnings.warn(text, ConvergenceWarning, stacklevel=2)
     table.with_notes(
@@ -228,6 +234,14 @@ def _by_likelihood(
     options = settings | {"method": "likelihood", "model_prior": model_prior}
     again = functools.partial(compare_models, models, **options)
     return ModelComparison(p, errors, 0.0, path, messages, table, problems, again)
+
+
+def _order_matters(problems: dict[str, Problem], rng: np.random.Generator) -> bool:
+    """Whether the data look like a series, and so do most of a few simulations of some model."""
+    return any(
+        is_series(problem.observed) and sum(map(is_series, successes(problem, 9, rng)[1])) > 3
+        for problem in problems.values()
+    )
 
 
 def _problems(models: Any, data: dict, kind: Any, shared: dict[str, Any]) -> dict[str, Problem]:

@@ -20,7 +20,7 @@ from skabc.methods.neural.checks import check
 from skabc.methods.neural.encoding import Cells
 from skabc.methods.neural.limits import check_limits, least_budget
 from skabc.methods.neural.outliers import observed_cells, simulated_cells
-from skabc.methods.neural.rounds import FIRST_STAGE, Stage, run_stage
+from skabc.methods.neural.rounds import FIRST_STAGE, Stage, begin, run_stage
 from skabc.methods.neural.run import Run
 from skabc.problem.preparation import in_order
 from skabc.samplers import Particles
@@ -113,8 +113,9 @@ def learn_score(
         return None
     structure = "series" if set(found) - {LENGTH} else "independent"
     check_limits(problem, structure, size)
-    run = Run(simulation, structure, robust, rng)
-    stage = run_stage(run, simulation.n_spent + size, _ESS)
+    run, limit = Run(simulation, structure, robust, rng), simulation.n_spent + size
+    begin(run, size)
+    stage = run_stage(run, limit, _ESS)
     outcome, draws = check(run, stage), stage.posterior
     # The fit on the score will correct a bias or a width, but not a search that went astray.
     messages += outcome.limits + ([] if run.settled else outcome.faults[:1])

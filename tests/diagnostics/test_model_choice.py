@@ -120,6 +120,9 @@ def test_series(view):
     models = {k: (skabc.models.MovingAverage(1), {"theta1": law}) for k, law in priors.items()}
     result = compare_models(models, y, **view, n_simulations=3000, n_particles=50, random_state=0)
     assert result.probabilities["positive"] > 0.9
+    if "summary" in view:
+        blind = compare_models(models, y, n_simulations=1000, n_particles=20, random_state=0)
+        assert "ignores their order" in blind.warnings[-1]
 
 
 def test_a_budget_that_falls_short_warns():

@@ -41,8 +41,10 @@ _SUBSAMPLE = 512
 _CHEAP, _MANY_DRAWS = 40_000, 4000
 # The share of a posterior that the simulations must surround, for the networks to judge it.
 _COVERED = 0.8
-# In nats for each suspect: the most that taking them back may cost the other rows.
-_HARM = 0.7
+# In nats: suspects gain less than this each from a fit that has them, unless they are gross.
+_SLIGHT = 2.0
+# Nor do they widen it by this factor.
+_WIDER = 1.3
 # Cells from which a log likelihood is worth emulating.
 _COSTLY = 200
 # The error that an emulator may make in a log weight: on the way, and in the posterior itself.
@@ -232,14 +234,16 @@ class Run:
         """Take the outliers back if the model, fitted with them, explains them after all.
 
         Suspects from a tail make the fitted tail thinner, and so come to look guilty. Rows that
-        would spoil the fit of the others, or drag it beyond the simulations, stay aside.
+        only a very different fit explains, or one beyond the simulations, stay aside.
         """
         if (suspects := self.outliers) is None:
             return near
         of_others, self.outliers = self.log_likelihood(), None
         plain = self.temper(self.power(*NEAR), self.design(), max_shrinkage=_MAX_SHRINKAGE**2)
-        [without, within] = of_others(np.vstack([near.best, plain.best]))
-        slight = without - within < _HARM * (2 + suspects.rows.sum())
+        points = np.vstack([near.best, plain.best])
+        [before, after] = self.log_likelihood()(points) - of_others(points)
+        slight = after - before < _SLIGHT * suspects.rows.sum()
+        slight &= change(*(moments(x.u, x.weights) for x in (plain, near)))[0] < _WIDER
         if slight and plain.weights @ self.learned.inputs.covers(plain.u) > _COVERED:
             self.scan(plain, lenient=False)
             if self.outliers is None:
