@@ -156,7 +156,10 @@ def check_calibration(
         and isinstance(copy, NeuralLikelihood)
         and (spent := copy.share_prior(problem, size, rng))
     ):
-        shared = [f"The fits shared networks from {spent:,} simulations; see reuse=."]
+        shared = [
+            f"The fits shared networks from {spent:,} simulations, which are less precise than a "
+            "fit's own and can add a bias of about 0.3 sd. Confirm a failure with reuse=False."
+        ]
     analyse = functools.partial(_ranks, copy)
     if simulator is not None:
         problem = dataclasses.replace(problem, simulator=simulator)
