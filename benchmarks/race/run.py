@@ -31,12 +31,12 @@ HERE = Path(__file__).resolve().parent
 CACHE = HERE.parent / "results" / "race"
 # For each method: its library, and its cap in CPU seconds.
 METHODS = {
-    **{f"skabc {budget}": ("skabc", 300) for budget in (500, 1000, 2000, 5000)},
-    "sbi": ("sbi", 120),
-    "sbi, embedding": ("sbi", 240),
-    "ELFI, SMC": ("elfi", 20),
-    "ELFI, BOLFI": ("elfi", 40),
-    "pyABC": ("pyabc", 40),
+    **{f"skabc {budget}": ("skabc", 300) for budget in (500, 1000, 2000)},
+    "sbi": ("sbi", 70),
+    "sbi, embedding": ("sbi", 150),
+    "ELFI, SMC": ("elfi", 8),
+    "ELFI, BOLFI": ("elfi", 15),
+    "pyABC": ("pyabc", 20),
 }
 ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 # An error at which a posterior counts as right.

@@ -27,6 +27,8 @@ _ENOUGH, _SUBSTANTIAL = 50, 0.2
 _DYING = (1.8, 1.3)
 # Standard errors by which the ratio must exceed 1, since it is tested in every round.
 _MARGIN = 3.5
+# Rounds for which any close draw outside the core is followed: two for each fold.
+_TRIAL = 4
 
 
 def dying_region(posterior: Particles, centre: Mixture, latest: Round) -> tuple[float, Test | None]:
@@ -72,15 +74,17 @@ def dying_region(posterior: Particles, centre: Mixture, latest: Round) -> tuple[
     return distances[judged[0]], in_core if ratio(judged[0]) > limit else None
 
 
-def survivors(posterior: Particles, centre: Mixture, core: Test) -> Test:
+def survivors(posterior: Particles, centre: Mixture, core: Test, n_rounds: int) -> Test:
     """The core, and the places of the other draws that came as close as its own.
 
-    A second mode, small beside a dying region, shows only by such draws.
+    A second mode, small beside a dying region, shows only by such draws. Once it has been followed
+    for some ``n_rounds``, it must have matched the core's very closest, as a dying region cannot.
     """
     inside, distances = core(posterior.points), posterior.outputs[:, 0]
     if not inside.any():
         return core
-    close = np.flatnonzero(~inside & (distances <= np.quantile(distances[inside], 0.25)))
+    share = _EDGE**2 if n_rounds > _TRIAL else _SUBSTANTIAL
+    close = np.flatnonzero(~inside & (distances <= np.quantile(distances[inside], share)))
     whiten = np.linalg.inv(centre.roots[centre.masses.argmax()]).T
     places = posterior.points[close[np.argsort(-posterior.weights[close])[:_ENOUGH]]] @ whiten
     # Two draws of one normal law lie within this distance of each other, all but rarely.

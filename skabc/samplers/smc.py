@@ -67,7 +67,7 @@ def smc(
     proposal, n_spent = found.regions.mixture(), found.n_spent
     cutoff, level, core = max(found.largest / TIE, least * TIE), np.inf, None
     history: list[dict[str, float]] = []
-    result = None
+    result, n_dying = None, 0
     while n_spent < n_simulations:
         size = round_size(prior, n_spent, n_simulations)
         if folds[0].n_simulated:
@@ -103,7 +103,9 @@ def smc(
         chosen = 0 if done else levels.first_with(n_particles, 0 if anywhere else lowest)
         if len(folds[1]) >= fewest:
             aim = max(index - 1, 0)  # It is the next level that needs draws, if this one is a tie.
-            emphasis = levels.emphasis(aim, core and survivors(levels.particles(aim), centre, core))
+            n_dying += bool(core)
+            followed = core and survivors(levels.particles(aim), centre, core, n_dying)
+            emphasis = levels.emphasis(aim, followed)
             proposal = propose(folds, levels.tolerances[aim], emphasis, regions[1])
         result = replace(levels.particles(chosen), history=history, proposal=proposal)
         result.record(prior, n_simulations=n_spent)
