@@ -180,7 +180,7 @@ def calibration(options):
         given = {"n_simulations": int(options.budget), "verbose": False}
         estimator = skabc.NeuralLikelihood(task.simulator, task.prior, **given)
         found = skabc.diagnostics.check_calibration(
-            estimator, task.n, n_replications=options.datasets, random_state=0, verbose=False
+            estimator, task.n, n_replications=options.datasets, reuse=True, random_state=0
         )
         return {"passed": bool(found.passed), "ranks": found.ranks.to_numpy()}
 

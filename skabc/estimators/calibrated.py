@@ -136,9 +136,9 @@ class CalibratedABC(BaseABC):
     def plot_outliers(self, column: int = 0, ax: Any = None) -> "Axes":
         """Draw one column of the data, the fitted model, and the observations set aside.
 
-        A series, or any fit by the learned score, is drawn against its index.
-        Otherwise the columns are those that the distance
-        saw: after any transformer, and in a regression the residual first.
+        A series, or any fit by the learned score, is drawn against its index. Otherwise the
+        columns are those that the distance saw: after any transformer, and in a regression the
+        residual first.
         """
         check_is_fitted(self)
         if self.outliers_ is None:

@@ -264,7 +264,7 @@ def _misfit(run: Run, stage: Stage) -> list[str]:
     if aside.mean() > MANY_OUTLIERS:
         return [
             f"{aside.mean():.0%} of the observations were set aside as outliers, so the model may "
-            "not fit, or the prior may not cover the data. See plot_outliers()."
+            "not fit, or the prior may not cover the data. See outliers_."
         ]
     (scores, beyond), robust = unseen(run, stage), run.rows_aside is not None
     remedy = "Check the model and the units, and that the prior's bounds cover the data."
