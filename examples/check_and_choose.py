@@ -59,5 +59,5 @@ independent = skabc.SummaryABC(*models["independent"], **settings).fit(flow)
 show("Do independent years fit?", diagnostics.check_fit(independent, random_state=0))
 
 # Fewer draws buy a lower tolerance. The plot shows which way a still lower one would lean.
-choice = diagnostics.compare_models(models, flow, summary=features, n_particles=200, random_state=0)
+choice = diagnostics.compare_models(models, flow, summary=features, n_particles=400, random_state=0)
 show("Which model?", choice, "nile_choice.png")

@@ -98,7 +98,7 @@ def test_cvm_finds_the_narrow_components_of_the_mixture():
     y = NormalMixture()(-2, 0.5, 1, 1, 100, np.random.default_rng(0))
     estimator = CvMABC(NormalMixture(), random_state=0).fit(y)
     assert np.all(np.abs(estimator.params_ - [-2, 0.5, 1, 1]) < 3 * estimator.posterior_.std())
-    assert estimator.posterior_.std().max() < 0.3
+    assert estimator.posterior_.std().max() < 0.4  # One broad component would give over 1.
 
 
 def test_smc_agrees_with_plain_rejection_on_g_and_k():

@@ -205,7 +205,8 @@ def test_a_larger_budget_lengthens_synthetic_likelihood_in_a_small_file(tmp_path
     ess, model.count = estimator.fit(Y).posterior_.ess, 0
     assert estimator.set_params(n_simulations=200_000).fit(Y).posterior_.ess > ess
     assert estimator.n_simulations_ > 195_000
-    assert model.count < 145_000 + 8 * 1100
+    # The warm-up is used again; the last rounds, which were cut to the old budget, may not be.
+    assert model.count < 200_000 - 30_000 + 8 * 1100
     assert path.stat().st_size < 8 * 2 * 200_000
 
 

@@ -14,10 +14,11 @@ from skabc.methods.neural.sample import Sample
 from skabc.methods.neural.structure import Structure
 from skabc.problem import Problem
 
-# In nats: the gain for which a series, which can be forecast, is given up.
-_CLEAR_GAIN = 1.0
+# In nats: the gain for which a series, which can be forecast, is given up, and more for each
+# number, since the series' networks are only briefly trained here and their shortfall adds up.
+_CLEAR_GAIN, _EACH = 1.0, 0.1
 # Networks for one observation cost more the longer it is. They are tried if its regression alone
-# trails by less than this many nats, over the number of numbers.
+# falls short of that by less than this many nats, over the number of numbers.
 _SLACK = 600.0
 
 VECTOR = Structure(vector=True)
@@ -48,6 +49,8 @@ def vector_wins(
     )
     rough = joint.normal_log_densities(inputs(held_out.u), encoder(held_out.datasets)[0])
     rough += list(map(encoder.log_jacobian, held_out.successes))
-    if np.median(rough - (rival := scores(series))) < -_SLACK / problem.compared.size:
+    size = problem.compared.size
+    wanted = scores(series) + _CLEAR_GAIN + _EACH * size
+    if np.median(rough - wanted) < -_SLACK / size:
         return False
-    return bool(np.median(scores(VECTOR) - rival) > _CLEAR_GAIN)
+    return bool(np.median(scores(VECTOR) - wanted) > 0)

@@ -16,6 +16,8 @@ from skabc.problem import Problem
 STRUCTURES = ("auto", "independent", "series", "vector")
 # The chance of seeing each kind of dependence where there is none, which costs only precision.
 _LEVEL = 1e-4
+# Standard errors by which a pattern must show over the pairs.
+_STEADY = 3.0
 # Rows of a data set that are tested, and the lags.
 _MAX_ROWS, _MAX_LAG = 2000, 60
 # So few numbers that differ in kind are better taken as one observation than as a series.
@@ -64,10 +66,10 @@ def find_structure(
         if not any(_test(shuffled, None, None, exact)):
             return Structure()
     groups, covariates = (problem.groups, problem.covariates) if fixed else (None, None)
-    memory, position = _test(pairs, groups, covariates, exact)
+    memory, position, patterned = _test(pairs, groups, covariates, exact)
     if position and fixed and observed.size <= _SHORT and groups is None and covariates is None:
         return Structure(vector=True)
-    return Structure(memory, memory or position, patterned=position)
+    return Structure(memory, memory or position, patterned=patterned)
 
 
 def is_sorted(dataset: np.ndarray) -> bool:
@@ -84,8 +86,8 @@ def unsorted(datasets: Datasets, rng: np.random.Generator) -> Datasets:
 
 def _test(
     pairs: list[Pair], groups: np.ndarray | None, covariates: np.ndarray | None, exact: bool
-) -> tuple[bool, bool]:
-    """Whether rows depend on each other, and whether they depend on their position."""
+) -> tuple[bool, bool, bool]:
+    """Whether rows depend on each other; on their position; and that by a pattern of the means."""
     memory, position = [], []
     order = np.arange(max(len(x) for pair in pairs for x in pair))
     order = (order if groups is None else np.argsort(groups, stable=True))[:_MAX_ROWS]
@@ -102,7 +104,11 @@ def _test(
             gaps = gaps - design @ np.linalg.lstsq(design, gaps)[0]
         memory.append(_dependence(gaps, labels))
         position.append(_position(first, second, rows, covariates))
-    return _significant(memory), _significant(position)
+    # Memory alone spreads the scores of position, but leaves their mean at zero.
+    steady = len(position) > 1 and bool(
+        (np.abs(np.sum(position, 0)) > _STEADY * np.std(position, 0) * len(position) ** 0.5).any()
+    )
+    return _significant(memory), (placed := _significant(position)), placed and steady
 
 
 def _ranks(pair: np.ndarray) -> np.ndarray:
