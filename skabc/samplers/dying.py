@@ -63,7 +63,7 @@ def dying_region(posterior: Particles, centre: Mixture, latest: Round) -> tuple[
     inside = inside.clip(None, np.quantile(inside[inside > 0], 1 - _EDGE))
 
     def ratio(last: int) -> float:
-        depths = np.log(distances[last] / distances[: last + 1].clip(_EDGE**2 * distances[last]))
+        depths = _depths(distances[: last + 1])
         core, rest = (np.average(depths, weights=w[: last + 1]) for w in (inside, outside))
         return core / (rest + 1e-300)
 
@@ -72,6 +72,20 @@ def dying_region(posterior: Particles, centre: Mixture, latest: Round) -> tuple[
     if ratio(top) < max(limit, np.exp(_MARGIN * error)):
         return np.inf, None
     return distances[judged[0]], in_core if ratio(judged[0]) > limit else None
+
+
+def lasts(posterior: Particles, core: Test) -> bool:
+    """Whether what is left outside a core, now that the dying part has gone, comes as close."""
+    inside, depths = core(posterior.points), _depths(posterior.outputs[:, 0])
+    outside = posterior.weights * ~inside
+    if not inside.any() or running_size(outside)[-1] < _SUBSTANTIAL * _ENOUGH:
+        return False
+    return bool(depths[inside].mean() < _DYING[1] * np.average(depths, weights=outside))
+
+
+def _depths(distances: np.ndarray) -> np.ndarray:
+    """log(ε / distance), for distances in rising order."""
+    return np.log(distances[-1] / distances.clip(_EDGE**2 * distances[-1]))
 
 
 def survivors(posterior: Particles, centre: Mixture, core: Test, n_rounds: int) -> Test:

@@ -8,7 +8,7 @@ import numpy as np
 
 from skabc.problem import Prior
 from skabc.samplers.base import TIE, Particles, Source
-from skabc.samplers.dying import dying_region, survivors
+from skabc.samplers.dying import dying_region, lasts, survivors
 from skabc.samplers.exploration import explore, raise_tied, round_size
 from skabc.samplers.importance import ImportanceSample
 from skabc.samplers.mixture import Mixture, fit_mixture
@@ -90,7 +90,8 @@ def smc(
             below = levels.particles(max(levels.index(level) - 1, 0))
             lower, dying = dying_region(below, centre, latest)
             level = min(level, lower)
-            levels = Levels(folds, least, core := dying) if dying else levels
+            if dying or (core and lasts(below, core)):
+                levels = Levels(folds, least, core := dying)
         index = levels.descend(levels.index(level), wanted)
         level = levels.tolerances[index]
         if core and level <= least * TIE:  # At a given tolerance, a dying region has its share.
