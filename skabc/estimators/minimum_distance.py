@@ -13,7 +13,7 @@ from skabc.distances import Distance, Summaries, as_distance
 from skabc.estimates import Estimates, WaldTest
 from skabc.estimators.base import Estimator
 from skabc.methods.features import check_summary_count
-from skabc.methods.learned_score import Scored, learn_score
+from skabc.methods.learned_score import BLUNTED, Scored, learn_score
 from skabc.methods.minimum_distance.local_models import Errors, minimise_distance
 from skabc.methods.minimum_distance.resampling import Resampling, default_block_length
 from skabc.methods.minimum_distance.results import Minimum, by_parameter
@@ -167,6 +167,10 @@ class MDEstimator(Estimator):
             fit = estimate_by_moments(
                 moments, "optimal", None, start, errors.n_replicates, rng, messages
             )
+            # An estimate ignores the prior, and is no mean, so it may differ twice as much.
+            halfway = (fit.minimum.point + draws.weights @ draws.points) / 2
+            sds = np.sqrt(np.diag(fit.minimum.covariance).clip(0))
+            messages += [BLUNTED] * scored.is_blunted(halfway, sds / 2)
             match = fit.minimum, moments.history, {"outliers_": scored.outliers}
         else:
             match = self._match_samples(distance, simulation, errors, start, rng, messages)

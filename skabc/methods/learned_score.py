@@ -29,8 +29,15 @@ from skabc.utils.weights import moments, whitener
 
 # The most of the budget that the networks may take.
 _SHARE = 0.4
-# The effective size of the learned posterior, which only guides.
-_ESS = 1000
+# The effective size of the learned posterior.
+_ESS = 2048
+# In sds of the learned posterior: the most that a fit on its score may spread or move.
+_WIDER = 1.5
+
+BLUNTED = (
+    "The learned score loses much of what its likelihood shows, as near a unit root, so this "
+    "result may be too wide or misplaced. Use NeuralLikelihood."
+)
 
 
 @dataclass(repr=False, eq=False)
@@ -92,6 +99,16 @@ class Scored(NamedTuple):
     posterior: Particles
     outliers: np.ndarray | None
     noise: float  # of training, in posterior sds
+    passed: bool  # whether the learned posterior passed its own check
+
+    def is_blunted(self, centre: np.ndarray, sds: np.ndarray) -> bool:
+        """Whether a fit on the score is far wider than the learned posterior, or far from it.
+
+        One score cannot stand for a likelihood that bends sharply, as near a unit root.
+        """
+        mean, covariance = moments(self.posterior.points, self.posterior.weights)
+        own = np.sqrt(np.diag(covariance))
+        return bool(((sds > _WIDER * own) | (np.abs(centre - mean) > _WIDER * own))[own > 0].any())
 
 
 def learn_score(
@@ -123,4 +140,5 @@ def learn_score(
     posterior = Particles(points, draws.weights, np.zeros((len(points), 1)), history=run.history)
     sds = np.sqrt(np.diag(moments(prior.values(points), draws.weights)[1]))
     noise = np.sqrt(np.mean((outcome.errors[sds > 0] / sds[sds > 0]) ** 2))
-    return Scored(LearnedScore().learn(run, stage), posterior, run.rows_aside, float(noise))
+    distance = LearnedScore().learn(run, stage)
+    return Scored(distance, posterior, run.rows_aside, float(noise), not outcome.faults)

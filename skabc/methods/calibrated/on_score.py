@@ -1,7 +1,7 @@
 """ABC on the learned score, with draws from around the learned posterior.
 
 A score costs far more than a histogram, so the tolerance stays wide and the reweighting does more.
-The networks only propose: a wider or shifted posterior shows in the weights, and is followed.
+If the result is far blunter than a learned posterior that passed its check, that one stands.
 """
 
 from dataclasses import replace
@@ -10,12 +10,13 @@ import numpy as np
 
 from skabc.methods.abc import Target, sample
 from skabc.methods.calibrated.reweighting import remove_tolerance
-from skabc.methods.learned_score import Scored
+from skabc.methods.learned_score import BLUNTED, Scored
 from skabc.samplers import Particles
 from skabc.samplers.importance import ImportanceSample
 from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.tolerance import Levels
 from skabc.simulation import Simulation
+from skabc.utils.weights import moments
 
 # A round has so many numbers, within these multiples of n_particles: small data, whose posteriors
 # are least normal, can afford a low tolerance.
@@ -57,10 +58,17 @@ def infer_on_score(
                 break
         particles = replace(particles, history=history)
         particles.record(prior, n_simulations=simulation.n_spent)
+        mean, covariance = moments(particles.points, particles.weights)
+        if (blunted := scored.is_blunted(mean, np.sqrt(np.diag(covariance)))) and scored.passed:
+            # The learned posterior is then the better of two that have been checked.
+            learned = replace(scored.posterior, tolerance=0.0, history=history)
+            return learned.record(prior, n_simulations=simulation.n_spent)
         if done or not simulation.remaining:
             break
         proposal = around(particles)
-    if share < 1:
+    if blunted:
+        messages.append(BLUNTED)
+    elif share < 1:
         messages.append(
             "The data's score lies at the edge of the simulations', so the posterior is too wide "
             "or misplaced. Check that the prior covers the data, or use NeuralLikelihood."
