@@ -78,7 +78,8 @@ def test_paths_continue_the_series(fit):
     assert paths.shape == (2000, 10)
     for steps in 1, 3, 10:
         [mean], [sd] = exact(fit, Y.iloc[-1], steps)
-        assert paths[:, steps - 1].mean() == pytest.approx(mean, abs=0.2 * sd)
+        # The networks may be 0.2 sd off, and the mean of the paths three of its own errors.
+        assert paths[:, steps - 1].mean() == pytest.approx(mean, abs=(0.2 + 3 / 2000**0.5) * sd)
         assert paths[:, steps - 1].std() == pytest.approx(sd, rel=0.12)
     assert np.corrcoef(paths[:, -2:].T)[0, 1] == pytest.approx(fit.params_["phi1"], abs=0.08)
     np.testing.assert_array_equal(paths, fit.forecast(10))
