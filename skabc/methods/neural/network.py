@@ -96,7 +96,7 @@ def _law(weights: Weights, fixed: Weights, inputs: Any, context: Any) -> Law:
     hidden = activate(second[:, 1:] @ activate(hidden) + second[:, :1])
     outputs = last[:, 1 : 1 + _WIDTH] @ hidden + last[:, 1 + _WIDTH :] @ indices + last[:, :1]
     shift, stretch, tail, gates, shapes = jnp.split(outputs, [1, 2, 3, 3 + _INDICES])
-    shift = shift[0] + indices[0] + _total(gates * indices[:_INDICES])
+    shift = shift[0] + indices[0] + (gates * indices[:_INDICES]).sum(axis=0)
     scale, log_odds = fixed["scale"], fixed["log_odds"][:, None]
     return as_law(linear + scale * shift, scale, stretch[0] + indices[1], tail[0], shapes, log_odds)
 
@@ -117,14 +117,9 @@ def as_law(location: Any, scale: Any, stretch: Any, tail: Any, shapes: Any, log_
     )
 
 
-def _total(terms: Any) -> Any:
-    """The sum over a short first axis, written out so that it fuses with what is around it."""
-    return functools.reduce(jnp.add, jnp.unstack(terms))
-
-
 def _log_total(terms: Any) -> Any:
-    top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, jnp.unstack(terms)))
-    return top + jnp.log(_total(jnp.exp(terms - top)))
+    top = jax.lax.stop_gradient(terms.max(axis=0))
+    return top + jnp.log(jnp.exp(terms - top).sum(axis=0))
 
 
 def activate(x: Any) -> Any:
@@ -160,7 +155,7 @@ def _inside(law: Law, fixed: Weights, form: Form) -> tuple[Any, Any]:
         return 0.0, 1.0
     low, high = (_standardise(law, bound)[1] for bound in fixed["bounds"])
     shares = jnp.exp(law.log_shares)
-    return _total(shares * _below(low)), _total(shares * _between(low, high)) + _STRAY
+    return (shares * _below(low)).sum(axis=0), (shares * _between(low, high)).sum(axis=0) + _STRAY
 
 
 def log_density(
@@ -234,5 +229,5 @@ def with_ranks(
 def law_ranks(law: Law, fixed: Weights, cells: Any, form: Form) -> list[Any]:
     (below, mass), shares = _inside(law, fixed, form), jnp.exp(law.log_shares)
     return [
-        (_total(shares * _below(_standardise(law, end)[1])) - below) / mass for end in cells[:2]
+        ((shares * _below(_standardise(law, end)[1])).sum(axis=0) - below) / mass for end in cells[:2]
     ]

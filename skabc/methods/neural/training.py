@@ -10,7 +10,7 @@ Vyas, Morwani, Zhao, Shapira, Brandfonbrener, Janson and Kakade (2024), arXiv:24
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,12 +21,16 @@ from skabc.methods.neural import network
 from skabc.methods.neural.network import Weights
 from skabc.methods.neural.outcomes import Form
 
-# Cells in a step, and steps between two updates of the eigenbases.
+# Cells in a step, and steps in a compiled call.
 BATCH, _LEG = 512, 20
+# The eigenbases are renewed after each of so many legs at first, and then after so many.
+_EAGER = 3
+# The greatest norm of a gradient.
+_CLIP = 5.0
 # The first rate, which falls to zero along a line.
 _RATE = 0.006
-# What a step keeps of the gradients' covariances.
-_MEMORY = 0.98
+# What a renewal keeps of the gradients' covariances.
+_MEMORY = 0.67
 # Weight decay, times the number of rows: like a prior, it matters where they are few.
 _DECAY = 1500.0
 # Held-out cells choose among this many stages of a run.
@@ -34,14 +38,54 @@ _N_CHECKS = 8
 # A longer side of a layer keeps its own basis, since eigenvectors would cost more than the steps.
 _MAX_SIDE = 100
 
-_ADAM = optax.chain(optax.clip_by_global_norm(5.0), optax.scale_by_adam(0.9, 0.99, eps=1e-6))
+_ADAM = optax.scale_by_adam(0.9, 0.99, eps=1e-6)
 
 
-class _State(NamedTuple):
-    weights: Weights
-    adam: Any  # in the bases
-    covariances: dict[str, tuple[Any, Any]]  # of each layer's gradients, by row and by column
-    bases: dict[str, tuple[Any, Any]]
+class _Bases:
+    """For each side of each layer, the eigenvectors of its gradients' covariance.
+
+    A rotated network is one flat array. All that changes slowly is done here, in NumPy, which
+    leaves less to compile.
+    """
+
+    def __init__(self, weights: Weights) -> None:
+        self.shapes = tuple((name, layer.shape) for name, layer in weights.items())
+        self.sides = {
+            name: [np.eye(n, dtype=np.float32) if n <= _MAX_SIDE else None for n in shape]
+            for name, shape in self.shapes
+        }
+        self.covariances = jax.tree.map(np.zeros_like, self.sides)
+
+    def rotate(self, layers: Weights) -> np.ndarray:
+        sides = jax.tree.map(np.transpose, self.sides)
+        return np.concatenate([_between(sides[name], layers[name]).ravel() for name in sides])
+
+    def restore(self, flat: Any) -> Weights:
+        return _restore(np.asarray(flat), self.sides, self.shapes)
+
+    def update(self, gradients: Any) -> None:
+        """Take in a leg's rotated gradients ``(steps, weights)``."""
+        for name, layers in self.restore(gradients).items():
+            for i, stack in enumerate((layers.swapaxes(0, 1), layers.transpose(2, 0, 1))):
+                if (covariance := self.covariances[name][i]) is not None:
+                    rows = stack.reshape(len(stack), -1)
+                    covariance *= _MEMORY
+                    covariance += rows @ rows.T
+                    self.sides[name][i] = np.linalg.eigh(covariance)[1]
+
+
+def _between(sides: list[Any], layer: Any) -> Any:
+    left, right = sides
+    layer = layer if left is None else left @ layer
+    return layer if right is None else layer @ right.T
+
+
+def _restore(flat: Any, sides: dict[str, Any], shapes: Any) -> Weights:
+    layers, start = {}, 0
+    for name, (rows, columns) in shapes:
+        layer = flat[..., start : (start := start + rows * columns)]
+        layers[name] = _between(sides[name], layer.reshape(*flat.shape[:-1], rows, columns))
+    return layers
 
 
 def train(
@@ -63,63 +107,46 @@ def train(
     order = np.resize(rng.permutation(len(table)), (n_legs, _LEG, batch))
     rates = _RATE * np.linspace(1, 0, n_legs * _LEG, endpoint=False, dtype=np.float32)
     rates[:_LEG] *= np.linspace(0, 1, _LEG)
-    eyes: Any = {
-        name: tuple(np.eye(n if n <= _MAX_SIDE else 1, dtype=np.float32) for n in layer.shape)
-        for name, layer in weights.items()
-    }
-    state = _State(weights, _start(weights), jax.tree.map(np.zeros_like, eyes), eyes)
+    bases = _Bases(weights := dict(sorted(weights.items())))
+    flat = bases.rotate(weights)
+    adam = optax.ScaleByAdamState(np.int32(0), 0 * flat, 0 * flat)
     decay = np.float32(min(_DECAY / len(table), 3.0))
     best, best_score = weights, held_out_score(weights) if held_out_score else 0.0
     for leg, (rows, rate) in enumerate(zip(order, rates.reshape(-1, _LEG), strict=True), 1):
-        state = _run_leg(
-            state, fixed, table.take(rows, axis=0).mT.copy(), rate, decay, form, objective
-        )
+        given = bases.sides, fixed, table.take(rows, axis=0), rate, decay
+        flat, adam, gradients = _run_leg(flat, adam, *given, bases.shapes, form, objective)
+        if leg < _EAGER or leg % _EAGER == 0:
+            weights, momentum = bases.restore(flat), bases.restore(adam.mu)
+            bases.update(gradients)
+            flat, adam = bases.rotate(weights), adam._replace(mu=bases.rotate(momentum))
         due = (n_legs - leg) % -(-n_legs // _N_CHECKS) == 0
-        if held_out_score and due and (score := held_out_score(state.weights)) > best_score:
-            best, best_score = state.weights, score
-    return jax.tree.map(np.asarray, best if held_out_score else state.weights)
+        if held_out_score and due:
+            if (score := held_out_score(weights := bases.restore(flat))) > best_score:
+                best, best_score = weights, score
+    return best if held_out_score else bases.restore(flat)
 
 
-_start = jax.jit(_ADAM.init)
-
-
-def _between(left: Any, layer: Any, right: Any) -> Any:
-    layer = left @ layer if len(left) > 1 else layer
-    return layer @ right if len(right) > 1 else layer
-
-
-def _rotate(layers: Weights, bases: dict[str, tuple[Any, Any]]) -> Weights:
-    return {name: _between(left.T, layers[name], right) for name, (left, right) in bases.items()}
-
-
-def _rotate_back(layers: Weights, bases: dict[str, tuple[Any, Any]]) -> Weights:
-    return {name: _between(left, layers[name], right.T) for name, (left, right) in bases.items()}
-
-
-def _square(gradient: Any) -> Any:
-    return gradient @ gradient.T if len(gradient) <= _MAX_SIDE else jnp.ones((1, 1))
-
-
-@functools.partial(jax.jit, static_argnames=("form", "objective"))
+@functools.partial(jax.jit, static_argnames=("shapes", "form", "objective"))
 def _run_leg(
-    state: _State, fixed: Weights, batches: Any, rates: Any, decay: Any, form: Form, objective: Any
-) -> _State:
-    def loss(weights: Weights, batch: Any) -> Any:
-        return -objective(weights, fixed, batch, form).mean()
+    flat: Any,
+    adam: Any,
+    sides: Any,
+    fixed: Weights,
+    batches: Any,
+    rates: Any,
+    decay: Any,
+    shapes: Any,
+    form: Form,
+    objective: Any,
+) -> Any:
+    def loss(flat: Any, batch: Any) -> Any:
+        return -objective(_restore(flat, sides, shapes), fixed, batch.T, form).mean()
 
-    def step(state: _State, given: tuple[Any, Any]) -> tuple[_State, None]:
-        batch, rate = given
-        gradients = jax.tree.map(jnp.nan_to_num, jax.grad(loss)(state.weights, batch))
-        gradients = jax.tree.map(lambda g: g.clip(-1e3, 1e3), gradients)
-        moves, adam = _ADAM.update(_rotate(gradients, state.bases), state.adam)
-        moves = _rotate_back(moves, state.bases)
-        weights = jax.tree.map(lambda w, move: w - rate * (move + decay * w), state.weights, moves)
-        squares = {name: (_square(g), _square(g.T)) for name, g in gradients.items()}
-        covariances = jax.tree.map(lambda c, s: _MEMORY * c + s, state.covariances, squares)
-        return _State(weights, adam, covariances, state.bases), None
+    def step(state: Any, given: tuple[Any, Any]) -> Any:
+        (flat, adam), (batch, rate) = state, given
+        gradient = jnp.nan_to_num(jax.grad(loss)(flat, batch)).clip(-1e3, 1e3)
+        move, adam = _ADAM.update(gradient / jnp.maximum(jnp.linalg.norm(gradient) / _CLIP, 1), adam)
+        return (flat - rate * (move + decay * flat), adam), gradient
 
-    state, _ = jax.lax.scan(step, state, (batches, rates))
-    bases = jax.tree.map(lambda c: jnp.linalg.eigh(c)[1], state.covariances)
-    clip, adam = state.adam
-    adam = adam._replace(mu=_rotate(_rotate_back(adam.mu, state.bases), bases))
-    return state._replace(adam=(clip, adam), bases=bases)
+    (flat, adam), gradients = jax.lax.scan(step, (flat, adam), (batches, rates))
+    return flat, adam, gradients
