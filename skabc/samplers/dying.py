@@ -9,13 +9,15 @@ draws is 1 / a (Hill's estimator). A region is dying if its a is well above that
 place around the closest draws where simulations are accepted most often.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 from scipy.spatial.distance import cdist
 
-from skabc.samplers.base import Particles, Round
-from skabc.samplers.mixture import Mixture
-from skabc.samplers.tolerance import Test, running_size
+from skabc.samplers.base import TIE, Particles, Round
+from skabc.samplers.mixture import Mixture, fit_mixture
+from skabc.samplers.tolerance import Levels, Test, running_size
 from skabc.utils.weights import effective_size
 
 # The core ends where the rate of acceptance falls to this share of that at the centre.
@@ -31,7 +33,55 @@ _MARGIN = 3.5
 _TRIAL = 4
 
 
-def dying_region(posterior: Particles, centre: Mixture, latest: Round) -> tuple[float, Test | None]:
+class DyingRegion:
+    """What a run knows of a dying region, from round to round.
+
+    While there is one, the tolerance falls as far as the core alone is covered, and the proposal
+    follows the core. While there is none, each choice is that of `Levels`.
+
+    ``closest`` are the search's best points ``(n, d)``, and ``least`` is the tolerance asked for.
+    """
+
+    def __init__(self, closest: np.ndarray, least: float) -> None:
+        self._centre, self._least = fit_mixture(closest, None, np.random.default_rng(0)), least
+        self._core: Test | None = None  # set while the mass outside it is dying
+        self._n_followed = 0
+
+    def update(self, levels: Levels, tolerance: float, latest: Round) -> float:
+        """Judge the draws under a tolerance. Return it, or a lower one to which a region dies."""
+        if tolerance <= self._least * TIE:
+            return tolerance
+        below = levels.particles(max(levels.index(tolerance) - 1, 0))
+        lower, core = _judge(below, self._centre, latest)
+        if core or (self._core and _lasts(below, self._core)):
+            self._core = core
+        return min(tolerance, lower)
+
+    def descend(self, levels: Levels, tolerance: float, wanted: float) -> int:
+        """`Levels.descend` from a tolerance. It leaves ``levels`` counting only what survives."""
+        levels.count_only(self._core)
+        level = levels.descend(levels.index(tolerance), wanted)
+        if levels.tolerances[level] <= self._least * TIE:
+            self._core = None  # At a given tolerance, a dying region has its share.
+            levels.count_only(None)
+        return level
+
+    def first_with(self, levels: Levels, size: float, lowest: int) -> int:
+        """`Levels.first_with` from the ``lowest`` level that is covered, or if need be below it."""
+        # Below a dying region's last draws the posterior is whole; below any other's it is not.
+        anywhere = self._core and levels.sizes[lowest:].max() < size
+        return levels.first_with(size, 0 if anywhere else lowest)
+
+    def follow(self, levels: Levels, level: int) -> Callable[[np.ndarray], np.ndarray]:
+        """`Levels.emphasis` for the next round's proposal, on what survives."""
+        if self._core is None:
+            return levels.emphasis(level, None)
+        self._n_followed += 1
+        survives = _survivors(levels.particles(level), self._centre, self._core, self._n_followed)
+        return levels.emphasis(level, survives)
+
+
+def _judge(posterior: Particles, centre: Mixture, latest: Round) -> tuple[float, Test | None]:
     """A tolerance to which the mass outside the core is seen to die, and perhaps the core.
 
     The core, as a test of points, is given if that mass is still dying at the lowest tolerance at
@@ -74,7 +124,7 @@ def dying_region(posterior: Particles, centre: Mixture, latest: Round) -> tuple[
     return distances[judged[0]], in_core if ratio(judged[0]) > limit else None
 
 
-def lasts(posterior: Particles, core: Test) -> bool:
+def _lasts(posterior: Particles, core: Test) -> bool:
     """Whether what is left outside a core, now that the dying part has gone, comes as close."""
     inside, depths = core(posterior.points), _depths(posterior.outputs[:, 0])
     outside = posterior.weights * ~inside
@@ -88,7 +138,7 @@ def _depths(distances: np.ndarray) -> np.ndarray:
     return np.log(distances[-1] / distances.clip(_EDGE**2 * distances[-1]))
 
 
-def survivors(posterior: Particles, centre: Mixture, core: Test, n_rounds: int) -> Test:
+def _survivors(posterior: Particles, centre: Mixture, core: Test, n_rounds: int) -> Test:
     """The core, and the places of the other draws that came as close as its own.
 
     A second mode, small beside a dying region, shows only by such draws. Once it has been followed

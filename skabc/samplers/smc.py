@@ -8,10 +8,10 @@ import numpy as np
 
 from skabc.problem import Prior
 from skabc.samplers.base import TIE, Particles, Source
-from skabc.samplers.dying import dying_region, lasts, survivors
+from skabc.samplers.dying import DyingRegion
 from skabc.samplers.exploration import explore, raise_tied, round_size
 from skabc.samplers.importance import ImportanceSample
-from skabc.samplers.mixture import Mixture, fit_mixture
+from skabc.samplers.mixture import Mixture
 from skabc.samplers.proposal import fewest_draws, propose
 from skabc.samplers.tolerance import Levels
 
@@ -60,14 +60,14 @@ def smc(
     )
     if found.is_table:
         return rejection(prior, source, n_simulations, n_particles, tolerance, final_ess)
-    centre = fit_mixture(found.elite.points, None, np.random.default_rng(0))
     # Two folds take the rounds in turn; see `propose`. The first round of each spans all regions.
     folds = [ImportanceSample(prior), ImportanceSample(prior)]
     regions = [found.regions.restarted(), found.regions.restarted()]
+    dying = DyingRegion(found.elite.points, least)
     proposal, n_spent = found.regions.mixture(), found.n_spent
-    cutoff, level, core = max(found.largest / TIE, least * TIE), np.inf, None
+    cutoff, current = max(found.largest / TIE, least * TIE), np.inf
     history: list[dict[str, float]] = []
-    result, n_dying = None, 0
+    result = None
     while n_spent < n_simulations:
         size = round_size(prior, n_spent, n_simulations)
         if folds[0].n_simulated:
@@ -80,39 +80,27 @@ def smc(
         if not any(map(len, folds)) or (not folds[0].n_simulated and n_spent < n_simulations):
             continue
 
-        levels = Levels(folds, least, core)
+        levels = Levels(folds, least)
         wanted = max(n_spent / _PER_DRAW, n_particles * n_spent / n_simulations)
         wanted = max(min(wanted, n_particles), 2 * fewest)
-        if level == np.inf:  # Far above a start's own region, nothing could be covered.
-            covered = levels.sizes >= min(wanted, levels.sizes.max())
-            level = levels.tolerances[covered | (levels.counts <= levels.counts[-1] / 2)][-1]
-        elif level > least * TIE:
-            below = levels.particles(max(levels.index(level) - 1, 0))
-            lower, dying = dying_region(below, centre, latest)
-            level = min(level, lower)
-            if dying or (core and lasts(below, core)):
-                levels = Levels(folds, least, core := dying)
-        index = levels.descend(levels.index(level), wanted)
-        level = levels.tolerances[index]
-        if core and level <= least * TIE:  # At a given tolerance, a dying region has its share.
-            levels = Levels(folds, least, core := None)
-
-        lowest = levels.descend(index, n_particles / 2)
-        done = lowest == 0 and _is_done(levels, least, n_particles, final_ess)
-        # Below a dying region's last draws the posterior is whole; below any other's it is not.
-        anywhere = core and levels.sizes[lowest:].max() < n_particles
-        chosen = 0 if done else levels.first_with(n_particles, 0 if anywhere else lowest)
+        if current == np.inf:
+            current = _first_tolerance(levels, wanted)
+        else:
+            current = dying.update(levels, current, latest)
+        level = dying.descend(levels, current, wanted)
+        current = levels.tolerances[level]
         if len(folds[1]) >= fewest:
-            aim = max(index - 1, 0)  # It is the next level that needs draws, if this one is a tie.
-            n_dying += bool(core)
-            followed = core and survivors(levels.particles(aim), centre, core, n_dying)
-            emphasis = levels.emphasis(aim, followed)
-            proposal = propose(folds, levels.tolerances[aim], emphasis, regions[1])
+            aim = max(level - 1, 0)  # It is the next level that needs draws, if this one is a tie.
+            proposal = propose(folds, levels.tolerances[aim], dying.follow(levels, aim), regions[1])
+
+        lowest = levels.descend(level, n_particles / 2)
+        done = lowest == 0 and _is_done(levels, least, n_particles, final_ess)
+        chosen = 0 if done else dying.first_with(levels, n_particles, lowest)
         result = replace(levels.particles(chosen), history=history, proposal=proposal)
         result.record(prior, n_simulations=n_spent)
         if done:
             break
-        cutoff = _trim(folds, levels, _HEADROOM * max(levels.counts[index], n_particles), cutoff)
+        cutoff = _trim(folds, levels, _HEADROOM * max(levels.counts[level], n_particles), cutoff)
     return result or raise_tied(found.largest, n_spent)
 
 
@@ -143,6 +131,12 @@ def rejection(
             result.record(prior, n_simulations=sample.n_simulated)
             cutoff = _trim([sample], levels, _HEADROOM * n_particles, cutoff)
     return result or raise_tied(cutoff, sample.n_simulated)
+
+
+def _first_tolerance(levels: Levels, wanted: float) -> float:
+    """Where the descent begins: far above a start's own region, nothing could be covered."""
+    covered = levels.sizes >= min(wanted, levels.sizes.max())
+    return levels.tolerances[covered | (levels.counts <= levels.counts[-1] / 2)][-1]
 
 
 def _is_done(levels: Levels, least: float, n_particles: int, final_ess: Size) -> bool:

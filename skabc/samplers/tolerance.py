@@ -24,8 +24,6 @@ Test = Callable[[np.ndarray], np.ndarray]  # which of some points lie in a regio
 class Levels:
     """Importance samples taken together, each in proportion to its simulations.
 
-    ``survives`` tells the draws that count toward coverage from those of a region that is dying.
-
     Attributes
     ----------
     tolerances, counts, sizes : ndarray
@@ -33,12 +31,7 @@ class Levels:
         within it and their effective size, (Σ w)² / Σ w².
     """
 
-    def __init__(
-        self,
-        samples: Sequence[ImportanceSample],
-        least: float,
-        survives: Test | None = None,
-    ) -> None:
+    def __init__(self, samples: Sequence[ImportanceSample], least: float) -> None:
         total, samples = sum(s.n_simulated for s in samples), [s for s in samples if len(s)]
         outputs = np.concatenate([sample.outputs for sample in samples])
         order = np.argsort(outputs[:, 0], kind="stable")
@@ -49,9 +42,13 @@ class Levels:
         distances = np.append(np.maximum(self._outputs[:, 0], least), np.inf)
         ends = np.flatnonzero(distances[1:] > distances[:-1] * TIE)
         self.tolerances, self.counts = distances[ends], ends + 1
-        weights = normalise(self._log_weights)
+        self._weights = weights = normalise(self._log_weights)
         self._masses, self.sizes = weights.cumsum()[ends], running_size(weights)[ends]
-        self._counted = weights * (survives(self._points) if survives else 1) + 1e-150
+        self.count_only(None)
+
+    def count_only(self, region: Test | None) -> None:
+        """From now on, only the draws in a region count toward coverage; with None, all do."""
+        self._counted = self._weights * (region(self._points) if region else 1) + 1e-150
 
     def index(self, tolerance: float) -> int:
         """That of the lowest level at or above a tolerance, or else the highest."""
