@@ -49,7 +49,7 @@ def sample(
     n_before, (_, n_particles, tolerance) = simulation.n_spent, target
     budget = int(_WARM_UP * simulation.planned) if chains else limit or simulation.remaining
     source = simulation.rounds(statistic, shape)
-    if target.sampler == "rejection" or isinstance(simulation, Lookup):
+    if target.sampler == "rejection":
         particles = rejection(prior, source, budget, n_particles, tolerance, final_ess)
     else:
         particles = smc(

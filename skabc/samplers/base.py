@@ -34,6 +34,16 @@ Source = Callable[[Mixture | None, int], Round]
 
 
 @dataclass(frozen=True)
+class TableSource:
+    """A `Source` that gives all the rows of a table, whatever is proposed."""
+
+    read: Callable[[], Round]
+
+    def __call__(self, proposal: Mixture | None, size: int) -> Round:
+        return self.read()
+
+
+@dataclass(frozen=True)
 class Particles:
     """Weighted draws from a posterior."""
 

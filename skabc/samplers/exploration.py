@@ -37,7 +37,6 @@ class Exploration(NamedTuple):
     regions: Regions
     largest: float  # distance. A bounded one gives it to all hopeless draws.
     n_spent: int
-    is_table: bool  # whether the source gives the same draws, whatever is proposed
 
 
 def round_size(prior: Prior, n_spent: int, budget: int) -> int:
@@ -90,7 +89,7 @@ def explore(
     restart = Mixture.average([proposal, regions.mixture()]) if proposal else None
     elite = Particles(points, equal, distances[:, None], float(distances.max()))
     elite = replace(elite, proposal=restart).record(prior, n_simulations=n_spent)
-    return Exploration(elite, regions, largest, n_spent, new.table_weights is not None)
+    return Exploration(elite, regions, largest, n_spent)
 
 
 def raise_tied(distance: float, n_spent: int) -> NoReturn:

@@ -7,7 +7,7 @@ from operator import attrgetter
 import numpy as np
 
 from skabc.problem import Prior
-from skabc.samplers.base import TIE, Particles, Source
+from skabc.samplers.base import TIE, Particles, Source, TableSource
 from skabc.samplers.dying import DyingRegion
 from skabc.samplers.exploration import explore, raise_tied, round_size
 from skabc.samplers.importance import ImportanceSample
@@ -40,6 +40,8 @@ def smc(
 ) -> Particles:
     """Explore, and then weigh fresh draws at tolerances that fall as far as they cover.
 
+    A table, or a budget too small to explore with, goes to `rejection`.
+
     Parameters
     ----------
     n_simulations, n_particles, tolerance
@@ -53,13 +55,11 @@ def smc(
         The effective size of draws at ``tolerance``, once the caller has reweighted them.
     """
     least, fewest, planned = tolerance or 0.0, fewest_draws(prior), planned or n_simulations
-    if _EXPLORED * planned < fewest:
+    if isinstance(source, TableSource) or _EXPLORED * planned < fewest:
         return rejection(prior, source, n_simulations, n_particles, tolerance, final_ess)
     found = explore(
         prior, source, planned // 2, start, at_least=_EXPLORED * planned, tolerance=least
     )
-    if found.is_table:
-        return rejection(prior, source, n_simulations, n_particles, tolerance, final_ess)
     # Two folds take the rounds in turn; see `propose`. The first round of each spans all regions.
     folds = [ImportanceSample(prior), ImportanceSample(prior)]
     regions = [found.regions.restarted(), found.regions.restarted()]

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from skabc.problem import Problem
 from skabc.problem.matching import LONGER
 from skabc.problem.stacks import Stack, stack_by_length
-from skabc.samplers.base import Round, Source
+from skabc.samplers.base import Round, Source, TableSource
 from skabc.simulation.request import Request, batch_size
 from skabc.simulation.run import Simulation
 from skabc.simulation.simulator import NO_SIMULATOR, Simulator
@@ -99,7 +99,7 @@ class Lookup(Simulation):
                 f"{n:,}, so their noise is not that of the data. Use data sets of the same length."
             )
 
-        def draw(*_: Any) -> Round:
+        def read() -> Round:
             outputs = np.full((len(self._rows), *shape), np.nan)
             for rows, values in self._read(self._rows, statistic):
                 outputs[rows] = values
@@ -110,7 +110,7 @@ class Lookup(Simulation):
                 raise ValueError("Every data set of the table is empty, or holds NaN or infinity.")
             return Round(self._points, outputs, None, len(outputs), log_weights)
 
-        return draw
+        return TableSource(read)
 
     def everything(self, statistic: Statistic) -> tuple[np.ndarray, Iterator[Stack]]:
         """The points within the prior, whatever they were drawn from, and their statistics."""
