@@ -1,26 +1,16 @@
 """One distance for several models, fitted to simulations from all of them."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from skabc.diagnostics.candidates import blame
 from skabc.distances import Distance, Summaries
 from skabc.methods.scaling import adapt_scales
 from skabc.samplers.exploration import TiedDistancesError
 from skabc.simulation import Pilot, Simulation, Statistic
-
-
-@contextmanager
-def blame(name: str) -> Iterator[None]:
-    """Add the model's name to any exception."""
-    try:
-        yield
-    except Exception as error:
-        error.add_note(f"In the model {name!r}.")
-        raise
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skabc.diagnostics.common_distance import blame
+from skabc.diagnostics.candidates import blame
 from skabc.diagnostics.probabilities import from_evidence
 from skabc.estimators.neural import NeuralLikelihood
 from skabc.problem import Problem

@@ -1,20 +1,19 @@
 """Posterior probabilities of several simulators, by ABC or by their learned likelihoods."""
 
 import functools
-import inspect
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
 from skabc import plot
-from skabc.diagnostics.common_distance import blame, fit_common_distance
+from skabc.diagnostics.candidates import blame, check_models, prior_odds
+from skabc.diagnostics.common_distance import fit_common_distance
 from skabc.diagnostics.confusion import Confusion, confusion
 from skabc.diagnostics.evidence import sample_evidence
 from skabc.diagnostics.learned_evidence import compare_evidence
@@ -25,9 +24,7 @@ from skabc.estimators.abc import DistanceABC
 from skabc.estimators.neural import NeuralLikelihood
 from skabc.problem import Problem
 from skabc.problem.preparation import prepare
-from skabc.problem.prior import is_fixed
 from skabc.simulation import Simulation, progress_bar, successes
-from skabc.utils.functions import is_vectorized
 from skabc.utils.samples import is_series
 from skabc.utils.table import Table
 from skabc.utils.validation import check_count, check_number, check_option, check_rng
@@ -170,8 +167,8 @@ def compare_models(
         distance = "hellinger" if summary is None else Summaries(summary)
     shared = {"distance": distance, "transformer": transformer, "n_jobs": n_jobs}
     shared |= {"on_error": on_error, "timeout": timeout}
-    problems = _problems(models, {"X": X, "y": y, "groups": groups}, DistanceABC, shared)
-    odds, first = _odds(model_prior, list(problems)), next(iter(problems.values()))
+    problems = check_models(models, {"X": X, "y": y, "groups": groups}, DistanceABC, shared)
+    odds, first = prior_odds(model_prior, list(problems)), next(iter(problems.values()))
     measure = as_distance(distance)
     first = prepare(first, transformer, rng, unordered=measure.is_whole_sample)[0]
     with ExitStack() as stack:
@@ -220,9 +217,9 @@ def compare_models(
 def _by_likelihood(
     models: Any, data: dict, model_prior: Any, settings: dict, random_state: Any, verbose: Any
 ) -> ModelComparison:
-    problems = _problems(models, data, NeuralLikelihood, settings)
+    problems = check_models(models, data, NeuralLikelihood, settings)
     # One seed, so that a random transformer or summary is the same for all.
-    seed, odds = check_rng(random_state).integers(2**63), _odds(model_prior, list(problems))
+    seed, odds = check_rng(random_state).integers(2**63), prior_odds(model_prior, list(problems))
     options = settings | {"random_state": int(seed), "verbose": verbose}
     table, messages = compare_evidence(problems, data, odds, **options)
     for text in messages:
@@ -242,50 +239,3 @@ def _order_matters(problems: dict[str, Problem], rng: np.random.Generator) -> bo
         is_series(problem.observed) and sum(map(is_series, successes(problem, 9, rng)[1])) > 3
         for problem in problems.values()
     )
-
-
-def _problems(models: Any, data: dict, kind: Any, shared: dict[str, Any]) -> dict[str, Problem]:
-    if not isinstance(models, Mapping) or len(models) < 2:
-        raise ValueError("models must be a dict of two or more models by name.")
-    problems = {}
-    for name, model in models.items():
-        pair = model if isinstance(model, tuple | list) else (model, None)
-        if len(pair) != 2 or not callable(pair[0]):
-            raise TypeError(
-                f"The model {name!r} must be a built-in model or a pair (simulator, prior); got "
-                f"{type(model).__name__}."
-            )
-        if isinstance(fixed := pair[1], Mapping) and all(map(is_fixed, fixed.values())):
-            pair = _Idle(pair[0]), {**fixed, _Idle.NAME: stats.uniform()}
-        with blame(name):
-            problems[name] = kind(*pair, **shared).problem(**data)
-    return problems
-
-
-class _Idle:
-    """A model with no free parameter, given one that it ignores: a sampler must move something."""
-
-    NAME = "idle_parameter"
-
-    def __init__(self, simulator: Any) -> None:
-        self.simulator, self.is_vectorized = simulator, is_vectorized(simulator)
-
-    @property
-    def __signature__(self) -> inspect.Signature:
-        idle = inspect.Parameter(self.NAME, inspect.Parameter.KEYWORD_ONLY)
-        own = inspect.signature(self.simulator).parameters.values()
-        return inspect.Signature(sorted([*own, idle], key=lambda argument: argument.kind))
-
-    def __call__(self, **arguments: Any) -> Any:
-        del arguments[self.NAME]
-        return self.simulator(**arguments)
-
-
-def _odds(model_prior: Mapping[str, float] | None, names: Sequence[str]) -> np.ndarray:
-    if model_prior is None:
-        return np.ones(len(names))
-    if isinstance(model_prior, Mapping) and set(model_prior) == set(names):
-        odds = np.array([model_prior[name] for name in names], float)
-        if ((odds > 0) & (odds < np.inf)).all():
-            return odds
-    raise ValueError(f"model_prior must give a positive weight to each of {names}, by name.")
