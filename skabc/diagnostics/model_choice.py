@@ -22,10 +22,10 @@ from skabc.diagnostics.report import Report
 from skabc.distances import Summaries, as_distance
 from skabc.estimators.abc import DistanceABC
 from skabc.estimators.neural import NeuralLikelihood
+from skabc.methods.ignored import GROUPS, N_PAIRS, ORDER, ignored_under_prior
 from skabc.problem import Problem
 from skabc.problem.preparation import prepare
-from skabc.simulation import Simulation, progress_bar, successes
-from skabc.utils.samples import is_series
+from skabc.simulation import Simulation, progress_bar
 from skabc.utils.table import Table
 from skabc.utils.validation import check_count, check_number, check_option, check_rng
 
@@ -135,6 +135,7 @@ def compare_models(
         Positive prior weights by name; equal by default.
     n_simulations : int, optional
         For each model: by default 200,000 for ABC, and else as for `skabc.NeuralLikelihood`.
+        A distance between samples takes 32 more, to see whether the order of the rows matters.
     n_particles : int, default=512
         The effective sample size, over all models, that sets the tolerance.
     tolerance : float, optional
@@ -185,7 +186,9 @@ def compare_models(
             with blame(name):
                 evidence.append(sample_evidence(pilot.simulation, fitted, n_particles, tolerance))
             progress.update()
-    failures = {name: pilot.simulation.n_failed for name, pilot in pilots.items()}
+        failures = {name: pilot.simulation.n_failed for name, pilot in pilots.items()}
+        unordered = measure.is_whole_sample and transformer is None
+        blind = unordered and any(_rows_depend(p.simulation, rng) for p in pilots.values())
     draws = ModelDraws(evidence, odds, floor)
     level = int(np.argmax(draws.sizes >= min(n_particles, draws.sizes.max())))
     reached = float(draws.tolerances[level])
@@ -193,10 +196,10 @@ def compare_models(
     table["ess"] = table["ess"].round().astype(int).astype(object)
     table["closest"] = [model.distances[0] for model in evidence]
     messages = shortfalls(draws, level, table, n_particles, tolerance)
-    if measure.is_whole_sample and transformer is None and _order_matters(problems, rng):
+    if blind:
         messages.append(
-            "The data's rows depend on each other, and this distance ignores their order. Use "
-            "method='likelihood', a LagEmbedding, or summaries of the dependence."
+            "A model's rows depend on each other, and this distance ignores their order and any "
+            "groups. Use method='likelihood', a LagEmbedding, or summaries of the dependence."
         )
     for text in messages:
         warnings.warn(text, ConvergenceWarning, stacklevel=2)
@@ -233,9 +236,8 @@ def _by_likelihood(
     return ModelComparison(p, errors, 0.0, path, messages, table, problems, again)
 
 
-def _order_matters(problems: dict[str, Problem], rng: np.random.Generator) -> bool:
-    """Whether the data look like a series, and so do most of a few simulations of some model."""
-    return any(
-        is_series(problem.observed) and sum(map(is_series, successes(problem, 9, rng)[1])) > 3
-        for problem in problems.values()
-    )
+def _rows_depend(simulation: Simulation, rng: np.random.Generator) -> bool:
+    """Whether a model's rows depend on their order or group, by a few simulations more."""
+    simulation.budget += 2 * N_PAIRS
+    simulation.switch(simulation.problem.untransformed())
+    return not {ORDER, GROUPS}.isdisjoint(ignored_under_prior(simulation, rng))

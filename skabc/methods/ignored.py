@@ -10,6 +10,7 @@ from skabc.methods.neural.structure import find_structure
 from skabc.methods.outliers.scan import FEWEST_ROWS
 from skabc.problem import Problem
 from skabc.problem.preparation import has_lags
+from skabc.simulation import Simulation
 from skabc.utils.functions import takes
 from skabc.utils.samples import is_sorted
 
@@ -55,6 +56,12 @@ def ignored(
         if any(p < _LEVEL / len(tests) for p in tests):
             found.append(LENGTH)
     return found
+
+
+def ignored_under_prior(simulation: Simulation, rng: np.random.Generator) -> list[str]:
+    """What is `ignored` in `N_PAIRS` pairs of new simulations from the prior."""
+    points = simulation.prior.draw_inside(N_PAIRS, rng)[0].repeat(2, axis=0)
+    return ignored(simulation.problem, *simulation.collect(points, "pairs"), rng)
 
 
 def _has_trend(ranks: list[np.ndarray]) -> bool:

@@ -125,6 +125,18 @@ def test_series(view):
         assert "ignores their order" in blind.warnings[-1]
 
 
+@loosely
+@pytest.mark.parametrize("low", [None, 0.5])
+def test_the_models_and_not_the_data_say_whether_order_is_ignored(low):
+    y = np.random.default_rng(0).normal(size=100)
+    rival = skabc.models.Normal(), {"mu": 0, "sigma": stats.uniform(1, 1)}
+    if low:
+        rival = skabc.models.MovingAverage(1), {"theta1": stats.uniform(low, 0.4)}
+    models = {"noise": (skabc.models.Normal(), {"mu": 0, "sigma": 1}), "rival": rival}
+    result = compare_models(models, y, n_simulations=1000, n_particles=20, random_state=0)
+    assert any("ignores their order" in text for text in result.warnings) == bool(low)
+
+
 def test_a_budget_that_falls_short_warns():
     with pytest.warns(ConvergenceWarning, match="tolerance=0 was not reached"):
         compare_models(COUNTS, np.tile(Y, 10), tolerance=0, n_simulations=1000, n_particles=100)
