@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skabc.models import GAndK, NormalMixture
-from skabc.utils.validation import check_count, check_data, check_number, check_rng
+from skabc.utils.data import check_data
+from skabc.utils.validation import check_count, check_number, check_rng
 
 __all__ = [
     "contaminate",

@@ -9,7 +9,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skabc.utils.validation import as_table, check_counts, check_data
+from skabc.utils.data import as_table, check_data
+from skabc.utils.validation import check_counts
 
 __all__ = ["LagEmbedding"]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skabc.utils.validation import check_data
+from skabc.utils.data import check_data
 
 VALUES = [0.1, 2.0, -3.7]
 

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
+from skabc.utils.data import check_data
 from skabc.utils.samples import robust_scale
-from skabc.utils.validation import check_count, check_data
+from skabc.utils.validation import check_count
 
 # Returns up to the given number of data sets simulated from the model.
 Pilot = Callable[[int], list[np.ndarray]]

@@ -27,9 +27,10 @@ from skabc.problem.preparation import prepare
 from skabc.samplers import Particles
 from skabc.simulation import Lookup, Simulation, open_checkpoint, open_simulation, successes
 from skabc.summaries import allows_missing
+from skabc.utils.data import as_table
 from skabc.utils.functions import takes
 from skabc.utils.table import Table
-from skabc.utils.validation import as_table, check_count, check_rng
+from skabc.utils.validation import check_count, check_rng
 from skabc.utils.weights import resample
 
 # Data sets behind a regression's prediction, whose Monte Carlo error is then 2% of the noise's sd.

@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skabc.methods.scoring import predictive_score
 from skabc.preprocessing import LagEmbedding
-from skabc.utils.validation import check_count, check_data
+from skabc.utils.data import check_data
+from skabc.utils.validation import check_count
 
 
 def _last_step(estimator: Any, X: Any) -> tuple[Any, Any]:

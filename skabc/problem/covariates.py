@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from skabc.problem.stacks import Stack
+from skabc.utils.data import check_data
 from skabc.utils.samples import robust_scale
-from skabc.utils.validation import check_data
 
 # Steps of least squares on clipped residuals. The fit has only to take out most of the trend.
 _FIT_STEPS = 30

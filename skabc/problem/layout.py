@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skabc.utils.validation import as_floats
+from skabc.utils.data import as_floats
 
 
 @dataclass(frozen=True)

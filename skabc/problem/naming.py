@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skabc.utils.validation import as_floats, as_pandas
+from skabc.utils.data import as_floats, as_pandas
 
 
 def row_labels(index: pd.Index | None) -> list[str] | None:

@@ -13,8 +13,9 @@ from skabc.problem.covariates import check_aligned, check_covariates
 from skabc.problem.layout import Layout, Parts, find_layout
 from skabc.problem.prior import Prior
 from skabc.problem.stacks import Step
+from skabc.utils.data import check_data, column_names
 from skabc.utils.functions import takes
-from skabc.utils.validation import check_data, check_number, check_option, column_names
+from skabc.utils.validation import check_number, check_option
 
 
 @dataclass(frozen=True, eq=False)

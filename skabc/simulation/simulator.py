@@ -12,8 +12,9 @@ from skabc.problem import Problem
 from skabc.problem.naming import by_name, row_labels
 from skabc.problem.stacks import Stack, stack_by_length
 from skabc.simulation.timeout import call_within
+from skabc.utils.data import as_floats, column_names
 from skabc.utils.functions import is_vectorized, takes
-from skabc.utils.validation import as_floats, check_signature, column_names
+from skabc.utils.validation import check_signature
 
 Parameters = dict[str, np.ndarray]
 

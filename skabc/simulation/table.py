@@ -15,7 +15,8 @@ from skabc.simulation.run import Simulation
 from skabc.simulation.simulator import Simulator
 from skabc.simulation.storage import Storage
 from skabc.simulation.tasks import by_row
-from skabc.utils.validation import as_floats, as_pandas, check_count, check_rng
+from skabc.utils.data import as_floats, as_pandas
+from skabc.utils.validation import check_count, check_rng
 
 _VERSION = 1
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
-from skabc.utils.validation import check_data
+from skabc.utils.data import check_data
 
 # Scaling takes a thousand simulations of all the summaries at once: 160 MB at this many.
 _MAX_SUMMARIES = 20_000
