@@ -2,9 +2,10 @@
 
 from skabc.simulation.checkpoint import open_checkpoint
 from skabc.simulation.lookup import Lookup, open_simulation
+from skabc.simulation.pilot import Pilot
 from skabc.simulation.process import batch_conditions
 from skabc.simulation.progress import progress_bar
-from skabc.simulation.run import Pilot, Simulation, successes
+from skabc.simulation.run import Simulation, successes
 from skabc.simulation.seeds import SimulatorWarning
 from skabc.simulation.table import Simulations, simulate
 from skabc.simulation.tasks import Statistic

@@ -4,13 +4,12 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from skabc.problem import Problem
-from skabc.problem.layout import Layout
 from skabc.problem.prior import Draw
 from skabc.problem.stacks import Stack
 from skabc.samplers.base import Round, Source
@@ -18,6 +17,7 @@ from skabc.samplers.mixture import Mixture, fit_mixture
 from skabc.samplers.proposal import fewest_draws
 from skabc.simulation.checkpoint import Checkpoint, Plan
 from skabc.simulation.identity import exact_sum
+from skabc.simulation.pilot import Pilot
 from skabc.simulation.process import batch_conditions
 from skabc.simulation.progress import progress_bar
 from skabc.simulation.request import Pace, Request, Schedule, batch_size
@@ -122,7 +122,7 @@ class Simulation:
         return points[np.lexsort(points.T[::-1])]
 
     @property
-    def pilot(self) -> "Pilot":
+    def pilot(self) -> Pilot:
         """Simulations from the prior predictive, for a distance or summary that needs some."""
         return Pilot(self, self._rng)
 
@@ -349,49 +349,3 @@ def successes(
             "simulator return finite values there, or narrow the prior to where it does."
         )
     return np.array([point for point, _ in found]), [data for _, data in found], simulation.n_failed
-
-
-@dataclass(frozen=True)
-class Pilot:
-    """Simulations at draws from the prior, or from ``draw``. They count against the budget."""
-
-    simulation: Simulation
-    rng: np.random.Generator
-    draw: Draw | None = None
-
-    @property
-    def names(self) -> list[str]:
-        """The names of the free parameters."""
-        return self.simulation.prior.names
-
-    @property
-    def covariates(self) -> np.ndarray | None:
-        """The X of a regression."""
-        return self.simulation.problem.covariates
-
-    @property
-    def layout(self) -> Layout | None:
-        """The form of the data, unless a step has changed them."""
-        return None if self.simulation.problem.steps else self.simulation.problem.layout
-
-    @property
-    def groups(self) -> np.ndarray | None:
-        """The rows' groups, as integers from 0."""
-        return self.simulation.problem.groups
-
-    def __call__(self, size: int) -> list[np.ndarray]:
-        """Up to ``size`` data sets, for at most a tenth of the budget that is left."""
-        datasets = self.simulation.collect(self._points(size), "pilot")[1]
-        return [data for data in datasets if data is not None]
-
-    def pairs(self, size: int, statistic: Statistic, width: int) -> tuple[np.ndarray, np.ndarray]:
-        """Likewise, parameter values ``(n, len(names))`` and their statistics ``(n, width)``."""
-        points, statistics = self.simulation.near(
-            self._points(size), statistic, (width,), 1, "pilot"
-        )
-        kept = ~np.isnan(statistics[:, 0])
-        return self.simulation.prior.values(points)[kept], statistics[kept]
-
-    def _points(self, size: int) -> np.ndarray:
-        size = max(min(size, self.simulation.remaining // 10), 1)
-        return self.simulation.prior.draw_inside(size, self.rng, self.draw)[0]
