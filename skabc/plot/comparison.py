@@ -1,14 +1,14 @@
 """Plots that compare estimators."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import stats
 
-from skabc.plot.posterior import by_entry, chosen_names, draw_marginal, spans_magnitudes
-from skabc.plot.style import COLOURS, LINE_STYLES, TRUTH, few_ticks, grid, literal
+from skabc.plot.panels import by_entry, named_panels
+from skabc.plot.posterior import draw_marginal, spans_magnitudes
+from skabc.plot.style import TRUTH, few_ticks, line_style, literal
 from skabc.utils.fits import result_of
 from skabc.utils.validation import check_option
 
@@ -17,9 +17,6 @@ if TYPE_CHECKING:
 
     from skabc.model_selection import Study
 
-_MAX_COLUMNS = 4
-# Beyond this many parameters the panels are too many to read.
-MAX_PANELS = 16
 # Characters of legend that fit across an inch.
 _CHARACTERS_PER_INCH = 12
 _SWEPT = {"zeta": "place of the outliers, ζ", "alpha": "share of outliers, α"}
@@ -137,25 +134,6 @@ def sweep(
             panel.axhline(truth[name], **TRUTH)
         panel.set(xlabel=_SWEPT[swept], ylabel=f"{statistic} of {literal(name)}")
     return _finish(panels, labels, statistic == "mean" and len(truth) > 0, own_figure=ax is None)
-
-
-def line_style(index: int) -> dict[str, Any]:
-    # Dots are left to the truth.
-    return {"color": COLOURS[index % len(COLOURS)], "linestyle": LINE_STYLES[index % 3]}
-
-
-def named_panels(
-    ax: Any,
-    names: Sequence[str] | None,
-    available: list[str],
-    labels: Mapping[str, str] | None = None,
-) -> dict[str, Any]:
-    names = chosen_names(names, list(dict.fromkeys(available)), labels or {}, MAX_PANELS)
-    n_rows = math.ceil(len(names) / _MAX_COLUMNS) if ax is None else 1
-    axes = grid(ax, n_rows, math.ceil(len(names) / n_rows), (2.8, 2.4)).ravel()
-    for spare in axes[len(names) :]:
-        spare.set_visible(False)
-    return dict(zip(names, axes, strict=False))
 
 
 def _finish(panels: dict[str, Any], labels: list[Any], truth: bool, own_figure: bool) -> "Figure":

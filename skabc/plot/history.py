@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from skabc.plot.comparison import MAX_PANELS, named_panels
+from skabc.plot.panels import MAX_PANELS, named_panels
 from skabc.plot.style import COLOURS, literal
 
 if TYPE_CHECKING:

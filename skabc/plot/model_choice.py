@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from skabc.plot.comparison import line_style
-from skabc.plot.style import grid, literal
+from skabc.plot.style import grid, line_style, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import ndimage
 
+from skabc.plot.panels import by_entry, chosen_names
 from skabc.plot.style import COLOURS, TRUTH, few_ticks, grid, literal
-from skabc.utils.derived import entry_names, named_columns, unlabelled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,35 +84,6 @@ def pairs(
         if column == 0:
             panel.set_ylabel(literal(posterior.labels.get(y, y)) if row else "posterior")
     return axes[0, 0].figure
-
-
-def chosen_names(
-    names: Sequence[str] | None, available: list[str], labels: Mapping[str, str], most: int
-) -> list[str]:
-    """The scalars that names, labels or the names of vectors stand for; by default the first."""
-    if names is None or not len(names):
-        return available[:most]
-    chosen, columns = [], named_columns(available)
-    for name in [names] if isinstance(names, str) else names:
-        if (own := unlabelled(name, labels)) in available:
-            chosen.append(own)
-        elif own in columns:
-            chosen += [available[j] for j in columns[own].flat]
-        else:
-            shown = [labels.get(name, name) for name in available]
-            raise ValueError(f"No parameter {name!r}; there are {shown}.")
-    return chosen
-
-
-def by_entry(values: Mapping[str, Any] | None, labels: Mapping[str, str]) -> dict[str, float]:
-    """Values by name, label or vector, under the names of the scalars."""
-    return {
-        entry: value
-        for name, given in dict({} if values is None else values).items()
-        for entry, value in zip(
-            entry_names(unlabelled(name, labels), np.shape(given)), np.ravel(given), strict=True
-        )
-    }
 
 
 def spans_magnitudes(posterior: "Posterior", name: str) -> bool:

@@ -6,8 +6,15 @@ import numpy as np
 
 # Okabe and Ito's palette, which the colour-blind can tell apart; line styles repeat the cue.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-LINE_STYLES = ("-", "--", "-.", ":")
+# Dots are left to the truth.
+_LINE_STYLES = ("-", "--", "-.")
 TRUTH: dict[str, Any] = {"color": "0.25", "linestyle": ":", "linewidth": 1.2}
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """The colour and the dashes of one curve among several."""
+    dashes = _LINE_STYLES[index % len(_LINE_STYLES)]
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": dashes}
 
 
 def literal(text: Any) -> str:
