@@ -31,7 +31,6 @@ from skabc.utils.data import as_table
 from skabc.utils.functions import takes
 from skabc.utils.table import Table
 from skabc.utils.validation import check_count, check_rng
-from skabc.utils.weights import resample
 
 # Data sets behind a regression's prediction, whose Monte Carlo error is then 2% of the noise's sd.
 _N_PREDICTED = 2500
@@ -225,11 +224,7 @@ class Estimator(BaseEstimator, ABC):
         n_datasets = check_count(n_datasets, "n_datasets")
         rng = check_rng(self.random_state if random_state is None else random_state)
         problem = self.problem_.untransformed() if X is None else self._at(X)
-        points, weights = self.particles_.points, self.particles_.weights
-
-        def draw(size: int, rng: np.random.Generator) -> np.ndarray:
-            return points[resample(weights, size, rng)]
-
+        draw = self.particles_.draw
         datasets = successes(problem, n_datasets, rng, self.n_jobs, self.verbose, draw)[1]
         stackable = len(set(map(len, datasets))) == 1 and not isinstance(problem.layout, Parts)
         datasets = list(map(problem.as_given, datasets))

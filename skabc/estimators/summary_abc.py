@@ -86,14 +86,14 @@ class SummaryABC(BaseABC):
         observed = simulation.problem.compared
         trend = self._trend(rng)
         # Without the scales' simulations, so that mistakes are refused first.
-        distance.set_params(scales=1).fit(observed, simulation.pilot)
+        distance.fit_unscaled(observed, simulation.pilot)
         names = distance.summary_.names
         if trend and self.n_particles < (needed := _DRAWS_PER_SUMMARY * (len(names) + 1)):
             raise ValueError(
                 f"To adjust for {len(names)} summaries, n_particles must be at least {needed}; got "
                 f"{self.n_particles}. Raise it, or use fewer summaries, such as learned ones."
             )
-        distance.set_params(scales=None).rescale(simulation.pilot)
+        distance.rescale(simulation.pilot)
         start = None if target.sampler == "rejection" else adapt_scales(distance, simulation, rng)
         shape: tuple[int, ...]
         statistic, shape = distance.measure_with_gaps, (1 + len(names),)

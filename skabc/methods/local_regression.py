@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from skabc.problem.prior import rounded
 from skabc.simulation import Simulation, Statistic
 from skabc.utils.weights import whitener
 
@@ -46,8 +47,7 @@ def simulate_design(
             f"Only {size} simulations near the estimate succeeded, too few to learn how the "
             f"data depend on {points.shape[1]} parameter(s). Raise n_simulations."
         )
-    points = np.where(simulation.prior.continuous, points, np.rint(points))
-    return Design(points, values[:size])
+    return Design(rounded(simulation.prior, points), values[:size])
 
 
 def blocks(n_rows: int, n_features: int) -> list[slice]:

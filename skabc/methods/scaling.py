@@ -10,7 +10,6 @@ from skabc.samplers.smc import smc
 from skabc.simulation import Lookup, Pilot, Simulation
 from skabc.summaries import as_summary
 from skabc.utils.samples import robust_scale
-from skabc.utils.weights import resample
 
 # The scales are refreshed after each of at most this many short runs, each this share of the
 # budget. Their draws cannot be pooled, so they must stay a minor part of it.
@@ -78,7 +77,7 @@ def _local_scales(
     never gain the weight that narrows the draws.
     """
     n_pairs = min(int(_PAIRS_SHARE * size), _MAX_PAIRS)
-    points = stage.points[resample(stage.weights, n_pairs, rng)].repeat(2, axis=0)
+    points = stage.draw(n_pairs, rng).repeat(2, axis=0)
     values = simulation.near(points, distance.features, distance.scales_.shape, 1, "pairs")[1]
     differences = values[::2] - values[1::2]
     differences = differences[~np.isnan(differences[:, 0])]

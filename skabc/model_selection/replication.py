@@ -18,6 +18,7 @@ from skabc.model_selection.repeats import announce
 from skabc.model_selection.store import Store
 from skabc.model_selection.study import Study
 from skabc.problem import Prior, as_prior
+from skabc.utils.derived import entry_names
 from skabc.utils.fits import final_step
 from skabc.utils.validation import check_count, check_level, check_rng
 
@@ -214,9 +215,9 @@ def _true_values(truth: Mapping[str, Any], estimators: dict[str, Any]) -> dict[s
     if not isinstance(truth, Mapping | pd.Series):
         raise TypeError(f"truth must be a dict of the true values by name; got {truth!r}.")
     values = {
-        f"{name}[{','.join(map(str, index))}]" if index else name: float(entry)
+        label: float(entry)
         for name, value in truth.items()
-        for index, entry in np.ndenumerate(value)
+        for label, entry in zip(entry_names(name, np.shape(value)), np.ravel(value), strict=True)
     }
     steps = list(map(final_step, estimators.values()))
     if all(isinstance(step, Estimator) for step in steps):

@@ -1,13 +1,12 @@
 """The result of a study: its records, and their table."""
 
-import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from skabc.utils.table import Table
+from skabc.utils.table import Table, with_html_notes
 
 _SHOWN = ["mean", "std", "length", "coverage", "bias", "rmse", "rmse_mcse", "time"]
 _SHOWN += ["n_failed", "n_warned"]
@@ -72,9 +71,7 @@ class Study:
 
     def _repr_html_(self) -> str:
         table = self.table()[_SHOWN].to_html(float_format="{:.3g}".format)
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
-        # MathJax would read a dollar sign in a name as the start of a formula.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{notes}</div>'
+        return with_html_notes(table, self._notes())
 
 
 def _statistics(records: pd.DataFrame) -> pd.Series:

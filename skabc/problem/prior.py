@@ -316,6 +316,11 @@ class Prior:
         return np.hstack(columns, dtype=float)
 
 
+def rounded(prior: Prior, points: np.ndarray) -> np.ndarray:
+    """Points with their discrete coordinates made whole."""
+    return np.where(prior.continuous, points, np.rint(points))
+
+
 def is_fixed(entry: Any) -> bool:
     """Whether an entry of a prior is a value, and not a distribution."""
     return isinstance(entry, Real | np.ndarray)

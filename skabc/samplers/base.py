@@ -9,7 +9,7 @@ import numpy as np
 from skabc.problem.prior import Prior
 from skabc.samplers.mixture import Mixture
 from skabc.utils.chains import chain_ess
-from skabc.utils.weights import effective_size
+from skabc.utils.weights import effective_size, resample
 
 # Simulates once at each of (n, d) points. Returns distances (n,), or (n, 1 + f) with further
 # columns to carry along; NaN marks a failed simulation.
@@ -74,6 +74,10 @@ class Particles:
         if self.n_chains is None:
             return effective_size(self.weights)
         return float(chain_ess(self.points.reshape(self.n_chains, -1, self.points.shape[1])).min())
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Equally weighted points ``(size, d)``, by resampling."""
+        return self.points[resample(self.weights, size, rng)]
 
     def record(self, prior: Prior, **spent: float) -> Self:
         """Add a row to the history: what was spent so far, and the state of these draws."""

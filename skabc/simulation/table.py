@@ -16,6 +16,7 @@ from skabc.simulation.simulator import Simulator
 from skabc.simulation.storage import Storage
 from skabc.simulation.tasks import by_row
 from skabc.utils.data import as_floats, as_pandas
+from skabc.utils.derived import entry_names
 from skabc.utils.validation import check_count, check_rng
 
 _VERSION = 1
@@ -213,7 +214,7 @@ def simulate(
     problem = Simulator(problem).with_own_columns(problem, points, rng)
     with Simulation(problem, rng, budget, n_jobs, verbose) as simulation:
         datasets = _stacked(simulation.collect(points)[1])
-    frame = pd.DataFrame(problem.prior.values(points), columns=problem.prior.names)
+    frame = problem.prior.frame(points)
     table = Simulations(frame, None, proposal=problem.prior)
     table.data, table.names, table.given = datasets, problem.names, simulation.simulator.given
     return table
@@ -225,14 +226,12 @@ def _as_frame(parameters: Any) -> pd.DataFrame:
             "parameters must be a DataFrame or a dict, with the names of the prior; got "
             f"{type(parameters).__name__}. Use pandas.DataFrame(array, columns=[...])."
         )
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, given in parameters.items():
         if (values := np.asarray(given)).dtype.kind not in "fiub" or not np.isfinite(values).all():
             raise ValueError(f"The parameter {name!r} must be a finite number in every row.")
-        for index in np.ndindex(values.shape[1:]):
-            columns[f"{name}[{','.join(map(str, index))}]" if index else str(name)] = values[
-                :, *index
-            ]
+        entries = (values[:, *index] for index in np.ndindex(values.shape[1:]))
+        columns.update(zip(entry_names(str(name), values.shape[1:]), entries, strict=True))
     return pd.DataFrame(columns)
 
 

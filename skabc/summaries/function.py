@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from skabc.summaries.base import Summary, check_n_summaries, function_name
+from skabc.utils.derived import entry_names
 from skabc.utils.functions import is_vectorized, takes
 
 
@@ -21,7 +22,7 @@ class Identity(Summary):
     def fit(self, observed: np.ndarray, pilot: Any = None) -> Self:
         check_n_summaries(observed.size)
         self.n_rows_ = len(observed)
-        self.names_ = [f"y[{','.join(map(str, index))}]" for index in np.ndindex(observed.shape)]
+        self.names_ = entry_names("y", observed.shape)
         return self
 
     def compute(self, datasets: np.ndarray) -> np.ndarray:

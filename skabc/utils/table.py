@@ -68,9 +68,7 @@ class Table(pd.DataFrame):
         return "\n".join([*map(str.rstrip, self._text().to_string().splitlines()), *self.notes])
 
     def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
-        # MathJax would read a dollar sign in a name as the start of a formula.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{self._text().to_html()}{notes}</div>'
+        return with_html_notes(self._text().to_html(), self.notes)
 
     def as_latex(self, columns: Sequence[str] | None = None, decimals: int | None = None) -> str:
         """A ``tabular`` for the booktabs package, followed by the notes. Names stay text.
@@ -101,6 +99,13 @@ class Table(pd.DataFrame):
                 *(rf"\par {note.translate(_LATEX)}" for note in self.notes),
             ]
         )
+
+
+def with_html_notes(table: str, notes: Sequence[str]) -> str:
+    """A table's HTML, and a paragraph for each note."""
+    paragraphs = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
+    # MathJax would read a dollar sign in a name as the start of a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{table}{paragraphs}</div>'
 
 
 def number_format(spread: Any, decimals: int | None, digits: int = 3) -> str:

@@ -10,7 +10,6 @@ from skabc.methods.neural.outliers import normal_scores
 from skabc.problem import Problem
 from skabc.samplers import Particles
 from skabc.simulation import successes
-from skabc.utils.weights import resample
 
 # Longer simulations, all from the posterior, and the steps of training on them.
 N_SIMULATIONS, _N_STEPS = 1000, 2000
@@ -81,11 +80,7 @@ def retrained(
 ) -> Learned:
     """Networks trained on from these, on simulations of the longer problem."""
     rng, m = np.random.default_rng(0), len(problem.observed)
-
-    def draw(size: int, rng: np.random.Generator) -> np.ndarray:
-        return particles.points[resample(particles.weights, size, rng)]
-
-    points, datasets, _ = successes(problem, N_SIMULATIONS, rng, n_jobs, verbose, draw)
+    points, datasets, _ = successes(problem, N_SIMULATIONS, rng, n_jobs, verbose, particles.draw)
     if lengths := set(map(len, datasets)) - {m}:
         raise ValueError(
             f"This model changes along the rows, so later rows are learned from longer "

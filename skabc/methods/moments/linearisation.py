@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import stats
 
-from skabc.methods.moments.support import rounded, share_inside
+from skabc.methods.moments.support import share_inside
 from skabc.methods.moments.weighting import completed, diagonal, inverse_root
 from skabc.problem import Prior
+from skabc.problem.prior import rounded
 from skabc.simulation import Simulation, Statistic
 from skabc.utils.samples import robust_scale
 

@@ -11,7 +11,7 @@ from scipy.spatial import distance
 from skabc.methods.moments.descent import descend
 from skabc.methods.moments.linearisation import Moments, TooFewSuccessesError
 from skabc.methods.moments.steps import Solution, cost
-from skabc.methods.moments.support import rounded
+from skabc.problem.prior import rounded
 
 # Draws from the prior for each parameter plus one: at first, and if those lead to no match.
 _N_DRAWS = (80, 1600)

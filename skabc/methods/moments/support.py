@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from skabc.problem import Prior
+from skabc.problem.prior import rounded
 
 # Points at which a ray is tested in one call of the prior.
 _GRID = 24
@@ -31,11 +32,6 @@ def share_inside(prior: Prior, origin: np.ndarray, rays: np.ndarray, digits: int
         inside = prior.contains(points.reshape(-1, len(origin))).reshape(len(rays), -1)
         shares = np.minimum(shares + grid[0] * inside.cumprod(axis=1).sum(axis=1), 1)
     return shares
-
-
-def rounded(prior: Prior, points: np.ndarray) -> np.ndarray:
-    """Points with their discrete coordinates made whole."""
-    return np.where(prior.continuous, points, np.rint(points))
 
 
 class Support:
