@@ -235,10 +235,8 @@ class Posterior:
         if not self.n_chains and round(self.ess) < len(self.particles):
             size = int(np.ceil(_EXPORTED * self.ess))
             samples = self.particles[resample(self.weights, size, np.random.default_rng(0))]
-        chains, draws = (
-            samples.reshape(self.n_chains or 1, -1, len(self.names)),
-            named_columns(self.names),
-        )
+        chains = samples.reshape(self.n_chains or 1, -1, len(self.names))
+        draws = named_columns(self.names)
         for taken in draws.keys() & {"chain", "draw"}:
             draws[max(n for n in draws if n.rstrip("_") == taken) + "_"] = draws[taken]
             del draws[taken]

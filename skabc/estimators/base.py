@@ -108,9 +108,9 @@ class Estimator(BaseEstimator, ABC):
         self.n_simulations_, self.n_failed_ = simulation.n_spent, simulation.n_failed
         self.checksum_ = simulation.checksum  # By which a study knows the same simulations again.
         self.failed_ = problem.prior.frame(simulation.failed)
-        self.__dict__.update(
-            results, **({} if transformer is None else {"transformer_": transformer})
-        )
+        self.__dict__.update(results)
+        if transformer is not None:
+            self.transformer_ = transformer
         validate_data(self, table, skip_check_array=True)
         for message in messages:
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -148,7 +148,8 @@ class Estimator(BaseEstimator, ABC):
                 near = answer_draws(results, simulation.prior)(4 * N_PAIRS, rng)
                 points, datasets = simulation.collect(near)
                 made = [x for x in datasets if x is not None]
-                messages += filter(None, [blind_spot(simulation.problem, points, made, rng)])
+                if message := blind_spot(simulation.problem, points, made, rng):
+                    messages.append(message)
             return {}
         by_model = results.get("cov_type_", "model") == "model"  # Else errors are from the data.
         answer = Answer(

@@ -47,7 +47,9 @@ def leave_plateau(simulation: Simulation, distance: Distance) -> Mixture | None:
 
 def lost(particles: Particles, distance: Distance) -> list[str]:
     """A warning, if a run ended on its distance's plateau."""
-    return [
-        "The search found no simulation close to the data, so the result means little. Check that "
-        "the prior covers them, narrow it, or raise n_simulations."
-    ] * (int(particles.outputs[:, 0].min() > distance.plateau))
+    if particles.outputs[:, 0].min() > distance.plateau:
+        return [
+            "The search found no simulation close to the data, so the result means little. Check "
+            "that the prior covers them, narrow it, or raise n_simulations."
+        ]
+    return []

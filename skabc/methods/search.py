@@ -132,10 +132,8 @@ def search(
 
 def _leaves_rows_out(simulation: Simulation, stage: Particles, rng: np.random.Generator) -> bool:
     """Whether some of the data lie well beyond the usual range of these draws' data sets."""
-    observed, datasets = (
-        simulation.problem.compared,
-        simulation.collect(rng.choice(stage.points, _N_RANGE))[1],
-    )
+    observed = simulation.problem.compared
+    _, datasets = simulation.collect(rng.choice(stage.points, _N_RANGE))
     levels = [np.quantile(x, [0, 0.5, 1], axis=0) for x in datasets if x is not None]
     if not levels:
         return False

@@ -102,14 +102,10 @@ def _key(estimator: Any, fit: Fit, level: float) -> str:
 
 
 def _agree(then: Result, now: Result) -> bool:
-    same = then.get("checksum") == now.get("checksum")
-    return (
-        same
-        and list(then["estimates"]) == list(now["estimates"])
-        and agree(
-            *(np.append([*result["estimates"].values()], result["ess"]) for result in (then, now))
-        )
-    )
+    if then.get("checksum") != now.get("checksum"):
+        return False
+    numbers = (np.append([*result["estimates"].values()], result["ess"]) for result in (then, now))
+    return list(then["estimates"]) == list(now["estimates"]) and agree(*numbers)
 
 
 def quiet_copy(estimator: Any, seed: int) -> Any:

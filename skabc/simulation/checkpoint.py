@@ -108,11 +108,14 @@ class Checkpoint:
         self._header: dict[str, Any] = {
             "description": description,
             "generator": rng.bit_generator.state,
+            "plan": plan,
+            "release": release(),
+            "first": self._next,
         }
-        self._header |= {"plan": plan, "release": release(), "first": self._next}
         self._header_is_stored = False
         self._unsaved: tuple[Request, Work, dict[str, Any]] | None = None
-        for stored in storage.headers[-1:]:
+        if storage.headers:
+            stored = storage.headers[-1]
             then, has_facts = stored["description"], "first" in stored
             for name in then if has_facts else ("estimator", "data", "covariates", "parameters"):
                 if then[name] != (now := description.get(name, then[name])):
@@ -141,9 +144,8 @@ class Checkpoint:
         """Refuse the file if the prior, or what the simulator does, has changed."""
         for number in _spread(list(self._facts), _N_TESTED):
             _, values, (points, densities, *_) = self._storage.request(number)
-            if not agree(densities, _densities(self._prior, points), 1) or not agree(
-                values, self._prior.values(points)
-            ):
+            same_law = agree(densities, _densities(self._prior, points), 1)
+            if not (same_law and agree(values, self._prior.values(points))):
                 self._storage.refuse("is from a fit with another prior")
         if self._repeats(Work(simulator, whole, audited=True), workers):
             return
@@ -281,7 +283,7 @@ class Checkpoint:
         first = self.outcomes()[0]
         with self._storage.writing(0.0):
             self._storage.insert("reductions", self.number, n_failed, pack([result]))
-            self._storage.drop_outcomes(self.number, 0)
+            self._storage.drop_outcomes(self.number)
             # An outcome of no rows keeps the sums, which test the simulator.
             self._storage.add_outcome(self.number, Outcome(0, 0, False, 0, [], first.sums))
 

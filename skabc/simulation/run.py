@@ -277,12 +277,12 @@ class Simulation:
             self.checksum += sum(exact_sum(values) for _, values in finished.stacks)
             yield from finished.stacks
         if self.n_failed == self.n_spent >= min(_MAX_FAILURES, self.budget):
+            hint = " on_error='raise' would show an exception."
             raise ValueError(
                 f"All {self.n_spent:,} simulations failed: each was empty, or gave NaN or "
                 "infinity in the data set or in its distance. Check the simulator at a draw from "
                 "the prior, and narrow the prior to where it works."
-                + " on_error='raise' would show an exception."
-                * (self.problem.on_error == "reject")
+                + (hint if self.problem.on_error == "reject" else "")
             )
 
     def _spend(self, size: int) -> None:

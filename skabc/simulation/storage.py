@@ -181,9 +181,9 @@ class Storage:
         blobs = pack(as_arrays(outcome.stacks)), pack([outcome.sums])
         self.insert("outcomes", number, *map(int, outcome[:4]), *blobs)
 
-    def drop_outcomes(self, number: int, start: int) -> None:
-        """Delete a request's outcomes from a row on, while `writing`."""
-        self._file.execute("DELETE FROM outcomes WHERE request = ? AND start >= ?", (number, start))
+    def drop_outcomes(self, number: int) -> None:
+        """Delete a request's outcomes, while `writing`."""
+        self._file.execute("DELETE FROM outcomes WHERE request = ?", (number,))
 
     @contextlib.contextmanager
     def writing(self, seconds: float) -> Iterator[None]:

@@ -69,9 +69,9 @@ class Law:
 
     def _limits(self) -> tuple[np.ndarray | float, np.ndarray | float]:
         low, high = self.outcome.coded_bounds
-        return self._below(low) if low > -np.inf else 0.0, self._below(
-            high
-        ) if high < np.inf else 1.0
+        lowest = self._below(low) if low > -np.inf else 0.0
+        highest = self._below(high) if high < np.inf else 1.0
+        return lowest, highest
 
     def _values(self, codes: np.ndarray | float) -> np.ndarray:
         warped = self.outcome.centre + self.outcome.scale * np.asarray(codes)
