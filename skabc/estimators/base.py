@@ -27,10 +27,10 @@ from skabc.problem.preparation import prepare
 from skabc.samplers import Particles
 from skabc.simulation import Lookup, Simulation, open_checkpoint, open_simulation, successes
 from skabc.summaries import allows_missing
+from skabc.utils.data import as_table
 from skabc.utils.functions import takes
 from skabc.utils.table import Table
-from skabc.utils.validation import as_table, check_count, check_rng
-from skabc.utils.weights import resample
+from skabc.utils.validation import check_count, check_rng
 
 # Data sets behind a regression's prediction, whose Monte Carlo error is then 2% of the noise's sd.
 _N_PREDICTED = 2500
@@ -108,9 +108,9 @@ class Estimator(BaseEstimator, ABC):
         self.n_simulations_, self.n_failed_ = simulation.n_spent, simulation.n_failed
         self.checksum_ = simulation.checksum  # By which a study knows the same simulations again.
         self.failed_ = problem.prior.frame(simulation.failed)
-        self.__dict__.update(
-            results, **({} if transformer is None else {"transformer_": transformer})
-        )
+        self.__dict__.update(results)
+        if transformer is not None:
+            self.transformer_ = transformer
         validate_data(self, table, skip_check_array=True)
         for message in messages:
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -148,7 +148,8 @@ class Estimator(BaseEstimator, ABC):
                 near = answer_draws(results, simulation.prior)(4 * N_PAIRS, rng)
                 points, datasets = simulation.collect(near)
                 made = [x for x in datasets if x is not None]
-                messages += filter(None, [blind_spot(simulation.problem, points, made, rng)])
+                if message := blind_spot(simulation.problem, points, made, rng):
+                    messages.append(message)
             return {}
         by_model = results.get("cov_type_", "model") == "model"  # Else errors are from the data.
         answer = Answer(
@@ -224,11 +225,7 @@ class Estimator(BaseEstimator, ABC):
         n_datasets = check_count(n_datasets, "n_datasets")
         rng = check_rng(self.random_state if random_state is None else random_state)
         problem = self.problem_.untransformed() if X is None else self._at(X)
-        points, weights = self.particles_.points, self.particles_.weights
-
-        def draw(size: int, rng: np.random.Generator) -> np.ndarray:
-            return points[resample(weights, size, rng)]
-
+        draw = self.particles_.draw
         datasets = successes(problem, n_datasets, rng, self.n_jobs, self.verbose, draw)[1]
         stackable = len(set(map(len, datasets))) == 1 and not isinstance(problem.layout, Parts)
         datasets = list(map(problem.as_given, datasets))
