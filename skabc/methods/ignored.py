@@ -12,7 +12,7 @@ from skabc.problem import Problem
 from skabc.problem.preparation import has_lags
 from skabc.simulation import Simulation
 from skabc.utils.functions import takes
-from skabc.utils.samples import is_sorted
+from skabc.utils.samples import are_sorted_samples
 
 # Pairs of data sets that are tested, and the rows of each; more would only cost time.
 N_PAIRS, _MAX_ROWS = 16, 500
@@ -38,7 +38,7 @@ def ignored(
     found = []
     if problem.groups is not None and takes(problem.simulator, "groups"):
         found.append(GROUPS)
-    elif not all(map(is_sorted, made)):  # Sorted rows have no order of their own.
+    elif not are_sorted_samples(made, problem.compared):
         pairs = [
             (_ranks(a, rng), _ranks(b, rng))
             for a, b in zip(datasets[: 2 * N_PAIRS : 2], datasets[1::2], strict=False)

@@ -45,8 +45,23 @@ def on_lattice(sample: np.ndarray, observed: np.ndarray, step: float) -> np.ndar
 
 def is_sorted(sample: np.ndarray) -> bool:
     """Whether some column only rises, or only falls."""
+    return bool(np.not_equal(*_directions(sample)).any())
+
+
+def are_sorted_samples(datasets: list[np.ndarray], observed: np.ndarray) -> bool:
+    """Whether a simulator sorts its rows, so that their order means nothing.
+
+    A column that rises beside others that do not, in the data too, may be the time of a series.
+    """
+    rising, falling = np.stack([_directions(x) for x in datasets], axis=1)
+    monotone, varied = (rising | falling).all(axis=0), (rising != falling).any(axis=0)
+    return bool((monotone & varied).any() and (monotone.all() or not is_sorted(observed)))
+
+
+def _directions(sample: np.ndarray) -> np.ndarray:
+    """``(2, k)``: whether each column never falls, and never rises."""
     steps = np.diff(sample.reshape(len(sample), -1), axis=0)
-    return bool(((steps >= 0).all(axis=0) != (steps <= 0).all(axis=0)).any())
+    return np.array([(steps >= 0).all(axis=0), (steps <= 0).all(axis=0)])
 
 
 def is_series(sample: np.ndarray) -> bool:

@@ -58,8 +58,8 @@ class _Window:
     def lag(self, x: np.ndarray, *arguments: Any) -> np.ndarray:
         return self._filtered(lambda x: self._whole.lag(x, *arguments), x)
 
-    def average(self, x: np.ndarray, *arguments: Any) -> np.ndarray:
-        return self._filtered(lambda x: self._whole.average(x, *arguments), x)
+    def total(self, x: np.ndarray, *arguments: Any) -> np.ndarray:
+        return self._filtered(lambda x: self._whole.total(x, *arguments), x)
 
 
 class Continuation:

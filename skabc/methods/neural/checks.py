@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from skabc.methods.neural.outliers import normal_scores, observed_cells, simulated_cells
+from skabc.methods.neural.outliers import normal_scores, observed_cells
 from skabc.methods.neural.rounds import Stage
 from skabc.methods.neural.run import Run
 from skabc.methods.neural.structure import Datasets
@@ -14,8 +14,6 @@ from skabc.methods.outliers.scan import MANY_OUTLIERS
 from skabc.problem.naming import row_labels
 from skabc.utils.weights import moments, normalise, resample, whitener
 
-# Cells that the ranks may evaluate, the candidates for each truth, and the most truths.
-_RANKED_CELLS, _CANDIDATES, _MAX_RANKED = 1_500_000, 32, 100
 # Draws that are reweighted by each member.
 _N_REWEIGHTED = 1000
 # The p-value below which the ranks fail.
@@ -68,10 +66,10 @@ def check(run: Run, stage: Stage) -> Check:
     posterior, modes = stage.posterior, stage.correction.modes
     values = run.problem.prior.values(run.space.points(posterior.u))
     sds = np.sqrt(np.diag(moments(values, posterior.weights)[1]))
-    errors, rank_p = _training_errors(run, stage, values), _rank_test(run, stage)
+    errors, rank_p = _training_errors(run, stage, values), stage.rank_p
     noise, ratio = float((errors / np.where(sds, sds, np.inf)).max()), stage.correction.ratio
     faults = []
-    if not run.settled or _share_outside(run, stage) > _MAX_OUTSIDE:
+    if not run.settled or _share_outside(stage) > _MAX_OUTSIDE:
         faults.append(
             f"The posterior has not settled in {run.simulation.n_spent:,} simulations: it still "
             f"moves, or lies where few were made. {_MORE}"
@@ -141,33 +139,7 @@ def _spread_of_members(run: Run, stage: Stage, values: np.ndarray) -> np.ndarray
     return np.sqrt(means.var(axis=0, ddof=1) + shared * values.var(axis=0))
 
 
-def _rank_test(run: Run, stage: Stage) -> float:
-    """Whether held-out truths rank among other candidates as the learned likelihood says.
-
-    Given a data set, and its own point among others from the same proposal, the true likelihood is
-    the chance that each made it. The truth's randomised rank under those chances is uniform.
-    """
-    learned, rng = stage.learned, run.rng
-    u, datasets = stage.held_out.u[stage.n_first :], stage.held_out.datasets[stage.n_first :]
-    effort = max(len(u) / (4 * _MAX_RANKED), 1)  # A larger fit can afford a sharper test.
-    size = min(_RANKED_CELLS // (2 * _CANDIDATES * run.problem.compared.size), _MAX_RANKED)
-    size = min(int(effort * size), len(u))
-    if size < 10 or len(u) < _CANDIDATES:
-        return np.nan
-    ranks = []
-    for i in [i for i in range(size) if datasets[i] is not None]:
-        candidates = u[(i + np.arange(_CANDIDATES)) % len(u)]
-        moved, bias = stage.correction(candidates)
-        cells = simulated_cells(learned, [datasets[i]], stage.outliers, rng)
-        chances = normalise(learned.at(moved, cells).mean(axis=1) - bias)
-        ranks.append(
-            chances[chances < chances[0]].sum()
-            + rng.random() * chances[chances == chances[0]].sum()
-        )
-    return float(stats.kstest(ranks, "uniform").pvalue) if ranks else np.nan
-
-
-def _share_outside(run: Run, stage: Stage) -> float:
+def _share_outside(stage: Stage) -> float:
     """Of the posterior, beyond the held-out simulations."""
     u, posterior = stage.held_out.u, stage.posterior
     whiten = whitener(np.atleast_2d(np.cov(u.T, bias=True)))

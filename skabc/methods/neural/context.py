@@ -12,8 +12,7 @@ from skabc.problem import Problem
 # Lags that are always given, and how many others, such as a season's, the simulations may add.
 _LAGS, _N_FURTHER, _MAX_LAG = (1, 2, 3, 4, 5), 3, 200
 # Decays of the exponential averages: of residuals, of innovations' squares and of their sizes.
-# A decay of 1 is the mean of all earlier rows, which estimates a group's effect.
-_OF_LEVELS = (-0.98, -0.85, -0.6, 0.6, 0.9, 0.98, 1.0)
+_OF_LEVELS = (-0.98, -0.85, -0.6, 0.6, 0.9, 0.98)
 _OF_SQUARES = (0.4, 0.7, 0.83, 0.9, 0.945, 0.975, 1.0)
 _OF_SIZES = (0.6, 0.8, 0.9, 0.96)
 # Codes beyond this many robust sds enter a context by their logarithms.
@@ -56,17 +55,23 @@ class Layout:
         """``x (..., m)`` of so many rows before, and zero where there is none."""
         return np.where(self.counts >= lag, np.roll(x, lag, axis=-1), 0)
 
-    def average(self, x: np.ndarray, decay: float, start: float = 0.0) -> np.ndarray:
-        """The exponential average of the earlier rows, of which ``start`` is half of one more."""
+    def total(self, x: np.ndarray, decay: float) -> np.ndarray:
+        """The discounted sum of the earlier rows."""
         sums = signal.lfilter([0.0, 1.0], [1.0, -decay], x)
-        powers = decay**self.counts
         if self.sizes[0] < len(self.sizes):
-            sums -= powers * sums[..., np.arange(len(powers)) - self.counts]
-        size = abs(decay)
-        totals = self.counts if size == 1 else (1 - size**self.counts) / (1 - size)
-        sums += 0.5 * start * powers
-        sums /= totals + 0.5 * np.abs(powers)
+            sums -= decay**self.counts * sums[..., np.arange(len(self.counts)) - self.counts]
         return sums
+
+
+def _weight(layout: Layout, decay: float) -> np.ndarray:
+    """`Layout.total` of ones."""
+    return layout.counts if decay == 1 else (1 - decay**layout.counts) / (1 - decay)
+
+
+def _average(layout: Layout, x: np.ndarray, decay: float, start: float = 0.0) -> np.ndarray:
+    """The exponential average of the earlier rows, of which ``start`` is half of one more."""
+    half = 0.5 * decay**layout.counts
+    return (layout.total(x, decay) + start * half) / (_weight(layout, decay) + half)
 
 
 @dataclass(frozen=True)
@@ -161,10 +166,16 @@ class Context:
         return residuals
 
     def _filters(self, residuals: np.ndarray, layout: Layout) -> list[np.ndarray]:
-        """Differences from the last row, which stay distinct when the series is persistent."""
-        last, *others = (layout.lag(residuals, lag) for lag in self.lags)
-        others += [layout.average(residuals, decay) for decay in _OF_LEVELS]
-        return [last, *(other - last for other in others)]
+        """The mean of the earlier rows, and the last one's gap from it; then others' from that.
+
+        So one feature alone has the level, which may be a shared effect, and the others stay
+        distinct when the series is persistent. Before the first row lies that mean.
+        """
+        mean = layout.total(residuals, 1.0) / np.maximum(layout.counts, 1)
+        last, *others = (layout.lag(residuals, x) - mean * (layout.counts >= x) for x in self.lags)
+        for decay in _OF_LEVELS:
+            others.append(layout.total(residuals, decay) - mean * _weight(layout, decay))
+        return [mean, mean / (1 + layout.counts), last, *(other - last for other in others)]
 
     def _innovations(
         self, residuals: np.ndarray, layout: Layout
@@ -209,17 +220,19 @@ class Context:
                 1 / (1 + layout.counts),
                 *layout.lag(layout.covariates, 1),
             ]
-            common += list(layout.average(layout.covariates, 1.0))
+            common += list(_average(layout, layout.covariates, 1.0))
             if self.problem.groups is not None:
                 common.append(np.log(layout.sizes))
             filters, innovations = self._innovations(self._residuals(codes, layout), layout)
             for power, decays in (2, _OF_SQUARES), (1, _OF_SIZES):
                 values = np.abs(innovations) ** power
-                averages = (layout.average(values, decay, 1.0)[..., rows] for decay in decays)
+                averages = (_average(layout, values, decay, 1.0)[..., rows] for decay in decays)
                 own += [2 / power * np.log(average.clip(1e-8)) for average in averages]
             own += [values[..., rows] for values in filters]
+            # Room for further lags, so that finding them compiles nothing anew.
+            own += [0 * own[-1]] * (len(_LAGS) + _N_FURTHER - len(self.lags))
             if self.missing:
-                own += [layout.average(1.0 * np.isnan(codes), d)[..., rows] for d in (0.0, 0.7)]
+                own += [_average(layout, 1.0 * np.isnan(codes), d)[..., rows] for d in (0.0, 0.7)]
         k, shape = codes.shape[1], codes[:, 0, rows].shape
         features = np.empty((len(common) + k * len(own), *shape), np.float32)
         for i, values in enumerate(common):

@@ -10,7 +10,7 @@ References
 Ribatet, Cooley and Davison (2012), Statistica Sinica 22, 813-845.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -129,6 +129,12 @@ class Correction:
         labels = _nearest(u, [(mode.centre, mode.whiten) for mode in self.modes])
         gaps = [(u - mode.centre) @ mode.whiten @ mode.apart for mode in self.modes]
         return np.choose(labels, gaps or [0.0])
+
+    def lesser(self) -> list["Correction"]:
+        """Without the sandwich; and without the quadratic too. The noise stays as it was found."""
+        plain = [replace(m, stretch=np.eye(len(m.centre)), ratio=1.0) for m in self.modes]
+        none = [replace(m, shift=0 * m.shift, slopes=0 * m.slopes) for m in plain]
+        return [Correction(tuple(modes)) for modes in (plain, none) if modes]
 
     @property
     def ratio(self) -> float:

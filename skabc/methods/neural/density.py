@@ -14,10 +14,13 @@ _CALL, _SHARED, _POINTS = 1024, 128, 32
 _N_FITTED, _N_HELD_OUT = 10_000, 4096
 # A context's features stay within this many sds of the simulations'.
 _REACH = 12.0
-# Passes over the cells beyond which a network may overfit, and at which it has long done so.
-_SAFE_EPOCHS, _MAX_EPOCHS = 3, 60
-# Even a few cells get this many steps.
+# Passes over the cells beyond which a network overfits.
+_MAX_EPOCHS = 25
+# Even a few cells get this many steps, and then held-out cells say where to stop.
 _MIN_STEPS = 200
+# The first rate of training times the root of the cells, and its limits. The noise of a high rate
+# keeps a network from learning a few cells by heart.
+_RATE, _RATES = 3.0, (0.006, 0.02)
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Density:
         # A feature that never varies tells nothing, wherever the data's lies.
         scale[scale < 1e-5] = np.inf
         form = outcome.form._replace(n_sizes=n_sizes)
+        # Values that keep to an atom's side in one round may not in the next.
+        form = form._replace(bounded=form.bounded or (outcome.spreads and form.n_atoms > 0))
         if previous is not None:  # A form with more room serves too, and is compiled already.
             n_atoms, _, bounded, _ = map(max, form, previous.form)
             form = form._replace(n_atoms=n_atoms, bounded=bool(bounded))
@@ -80,8 +85,9 @@ class Density:
         for start in range(0, len(own), _N_FITTED):
             part = slice(start, start + _N_FITTED)
             table[part] = np.vstack(blank._arrays(inputs, cells.take(own[part]))).T
-        watch = score if n_steps * BATCH > _SAFE_EPOCHS * len(own) else None
-        weights = train(weights, fixed, form, table, n_steps, rng, watch)
+        watch = score if n_steps * BATCH > _MAX_EPOCHS * len(own) else None
+        rate = np.clip(_RATE / np.sqrt(len(own)), *_RATES)
+        weights = train(weights, fixed, form, table, n_steps, rate, rng, watch)
         return cls(form, centre, scale, fixed, weights)
 
     def _context(self, cells: Cells) -> np.ndarray:

@@ -16,13 +16,14 @@ from skabc.methods.neural.outcomes import Outcome, describe
 from skabc.methods.neural.structure import Datasets, Structure
 from skabc.problem import Problem
 from skabc.simulation.identity import digest
+from skabc.utils.samples import is_sorted
 
 # Cells that are encoded at once, and that show a column's kind and the linear fits.
 _BLOCK, _DESCRIBED = 50_000, 40_000
 # A series has exploded where its sd is this many times the data's, and most simulations'.
 _EXPLODED = 10.0
-# The further share of training cells that come from a series' start, and the rows in that.
-_EARLY, _START = 0.12, 100
+# The place in a series, as a share of it, at which a row is twice as likely to be trained on.
+_EARLY = 0.03
 
 
 class Cells(NamedTuple):
@@ -33,7 +34,7 @@ class Cells(NamedTuple):
     owners: np.ndarray  # (n,): the data set of each
     rows: np.ndarray  # (n,): and its row there, or -1 for a number of the whole data set
 
-    def take(self, chosen: np.ndarray) -> "Cells":
+    def take(self, chosen: np.ndarray | slice) -> "Cells":
         return Cells(*(part[..., chosen] for part in self))
 
 
@@ -150,13 +151,19 @@ class Encoder:
                 parts[j].append(cells if known.all() else cells.take(known))
         return [_join(part) for part in parts] + self._whole(datasets)
 
+    def unsorted(self, datasets: Datasets, rng: np.random.Generator) -> Datasets:
+        """If the simulator sorts independent rows, those in random order: any are then a sample."""
+        some = [x for x in datasets[:20] if x is not None]
+        if not (self.context.exchangeable and any(map(is_sorted, some))):
+            return datasets
+        return [None if x is None else rng.permutation(x) for x in datasets]
+
     def _for_training(self, m: int, size: int, rng: np.random.Generator) -> np.ndarray:
-        """Rows at random. The first of a series count more: their laws differ from the others'."""
-        rows = rng.choice(m, size, replace=False)
+        """Rows at random. The first of a series are likelier, since their laws differ."""
+        keys = rng.exponential(size=m)
         if self.context.structure.memory and self.context.problem.groups is None:
-            early = np.expm1(rng.random(int(_EARLY * size)) * np.log(min(m, _START)))
-            rows = np.append(rows, early.astype(int))
-        return np.sort(rows)
+            keys /= 1 + _EARLY * m / np.arange(1, m + 1)
+        return np.sort(np.argsort(keys)[:size])
 
     def with_ceiling(self, factors: list[Cells]) -> Self:
         """The encoder for which `tame` knows what is far beyond the data and these simulations."""

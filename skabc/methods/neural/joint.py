@@ -21,6 +21,8 @@ _CELLS, _BATCHES = 1024, (32, 256)
 _PLAIN, _ATOMS = Form(0, False, False), 8
 # Passes over the simulations at which a network has long overfitted, and the fewest steps.
 _MAX_EPOCHS, _MIN_STEPS = 60, 200
+# The first rate of training.
+_RATE = 0.006
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Joint:
         weights = joint_network.initial_weights(inputs.shape[1], len(self.used), self.form, rng)
         n_steps = min(n_steps, max(_MAX_EPOCHS * len(own) // self._batch, _MIN_STEPS))
         given = joint_network.objective, self._batch
-        weights = train(weights, self.fixed, self.form, own, n_steps, rng, score, *given)
+        weights = train(weights, self.fixed, self.form, own, n_steps, _RATE, rng, score, *given)
         return replace(self, weights=weights)
 
     @property

@@ -16,7 +16,7 @@ from skabc.methods.neural.coordinates import Inputs, Unbounded
 from skabc.methods.neural.density import Density
 from skabc.methods.neural.encoding import Cells, Encoder
 from skabc.methods.neural.joint import Joint
-from skabc.methods.neural.structure import Datasets, Structure, unsorted
+from skabc.methods.neural.structure import Datasets, Structure
 from skabc.problem import Problem
 
 # Cells for each step of training, and the most, which bounds the memory.
@@ -55,7 +55,7 @@ class Learned:
         inputs = Inputs.fit(Unbounded(problem.prior), u)
         encoder = Encoder.fit(problem, structure, datasets, rng)
         n_cells = min(_CELLS_PER_STEP * n_steps, _MAX_CELLS // len(encoder.columns))
-        datasets = unsorted(datasets, rng) if encoder.context.exchangeable else datasets
+        datasets = encoder.unsorted(datasets, rng)
         factors = encoder(datasets, n_rows=n_cells // len(u) + 1, rng=rng)
         if previous is not None:  # The first networks, or a table's, are for any data.
             encoder = encoder.with_ceiling(factors)
@@ -110,6 +110,14 @@ class Learned:
                 for member in self.members
             ]
         )
+
+    def in_turns(self, u: np.ndarray, factors: list[Cells]) -> np.ndarray:
+        """``(n,)``: about the mean of `at`, for the cost of one member: each takes some rows."""
+        inputs, totals = self.inputs(u), np.zeros(len(u))
+        for i, member in enumerate(self.members):
+            for q, cells in zip(member, factors, strict=True):
+                totals += q.on_grid(inputs, cells.take(slice(i, None, len(self.members))))
+        return totals
 
     def scores(self, u: np.ndarray, factors: list[Cells]) -> np.ndarray:
         """``(2, n, 1 + d)``: each data set's log likelihood at its own point, and the gradient."""

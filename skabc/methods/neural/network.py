@@ -229,5 +229,6 @@ def with_ranks(
 def law_ranks(law: Law, fixed: Weights, cells: Any, form: Form) -> list[Any]:
     (below, mass), shares = _inside(law, fixed, form), jnp.exp(law.log_shares)
     return [
-        ((shares * _below(_standardise(law, end)[1])).sum(axis=0) - below) / mass for end in cells[:2]
+        ((shares * _below(_standardise(law, end)[1])).sum(axis=0) - below) / mass
+        for end in cells[:2]
     ]

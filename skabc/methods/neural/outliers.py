@@ -6,13 +6,16 @@ import numpy as np
 
 from skabc.methods.neural.encoding import Cells
 from skabc.methods.neural.likelihood import Learned, blocks
-from skabc.methods.neural.structure import Datasets, unsorted
+from skabc.methods.neural.structure import Datasets
 from skabc.methods.outliers.normal_scores import NormalScores
 from skabc.methods.outliers.scan import scan
 from skabc.utils.samples import robust_scale
 
 # Rows of simulations that set the scan's thresholds, and the limits on their data sets.
 _NULL_ROWS, _NULL_SETS = 100_000, (25, 300)
+# The share of clean data sets in which a cluster is set aside. Losing a tail costs a likelihood
+# more than it does a distance.
+_FALSE_ALARMS = 0.005
 # An outlier makes the next rows look odd too, until it is out of their context.
 _MAX_PASSES = 5
 # Ties in a gap up to this wide, in robust sds, may come from rounding.
@@ -71,7 +74,7 @@ def find_outliers(
     axis, rows = NormalScores(observed, null), np.zeros(len(observed), bool)
     for _ in range(_MAX_PASSES if learned.encoder.context.structure.memory else 1):
         [scores] = normal_scores(learned, point, [observed], np.random.default_rng(seed), rows)
-        found = Outliers(rows, point, axis, scan(axis, scores, null, lenient))
+        found = Outliers(rows, point, axis, scan(axis, scores, null, lenient, _FALSE_ALARMS))
         before, rows = rows, found.flag(scores) & eligible
         if (rows == before).all():
             break
@@ -124,7 +127,7 @@ def simulated_cells(
     if outliers is None:
         return learned.encoder.tame(learned.encoder(datasets))
     aside = outliers.rows
-    datasets = unsorted(datasets, rng) if learned.encoder.context.exchangeable else datasets
+    datasets = learned.encoder.unsorted(datasets, rng)
     factors = learned.encoder(datasets, aside)
     lengths = [0 if x is None else len(x) for x in datasets]
     scores = learned.normal_scores(outliers.point.repeat(len(datasets), 0), factors, lengths, rng)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from skabc.methods.neural.approach import approach
+from skabc.methods.neural.contrast import judge
 from skabc.methods.neural.correction import Correction, fit_correction, held_out_scores
 from skabc.methods.neural.likelihood import Learned
 from skabc.methods.neural.outliers import Outliers
@@ -55,7 +56,7 @@ class Stage:
     posterior: Draws
     ess: tuple[float, int]  # of the importance sample: reached, and wanted
     held_out: Sample
-    n_first: int  # of those, the ones from a first, wider proposal
+    rank_p: float  # see `Verdict`
 
 
 def steps_for(n_simulations: int) -> int:
@@ -117,7 +118,8 @@ def conclude(run: Run, fetch: Fetch, n_held_out: int, ess: int | None) -> Stage:
     near, rng, few = run.near or run.wide, run.rng, run.few
     assert near is not None
     if few:
-        held_out, n_first, correction = fetch(near.proposal, n_held_out), 0, Correction()
+        held_out = rest = fetch(near.proposal, n_held_out)
+        correction = Correction()
     else:
         near = run.acquit(near)
         # The first held-out simulations find the bias, so that the others can be centred.
@@ -137,6 +139,7 @@ def conclude(run: Run, fetch: Fetch, n_held_out: int, ess: int | None) -> Stage:
         scores = scores.join(held_out_scores(run.learned, *rest, run.outliers, rng))
         held_out, near = first.join(rest), run.temper(1.0, near.proposal, correction)
         correction = fit_correction(scores, near, run.space.continuous, rng)
+    correction, rank_p = judge(run.learned, correction, run.outliers, rest, rng)
     near, log_likelihood = (
         run.temper(1.0, near.proposal, correction),
         run.log_likelihood(correction),
@@ -148,6 +151,4 @@ def conclude(run: Run, fetch: Fetch, n_held_out: int, ess: int | None) -> Stage:
     run.record(posterior, 1.0)
     if few:
         posterior = rejuvenate(run.space, log_likelihood, posterior, n_draws, rng)
-    return Stage(
-        run.learned, correction, run.outliers, posterior, (reached, ess), held_out, n_first
-    )
+    return Stage(run.learned, correction, run.outliers, posterior, (reached, ess), held_out, rank_p)

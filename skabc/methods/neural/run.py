@@ -13,7 +13,7 @@ from skabc.methods.neural.correction import Correction
 from skabc.methods.neural.likelihood import N_FOLDS, Learned
 from skabc.methods.neural.outliers import Outliers, find_outliers, find_unmatched, observed_cells
 from skabc.methods.neural.sample import Sample
-from skabc.methods.neural.structure import MAX_VECTOR, Pair, Structure, find_structure, is_sorted
+from skabc.methods.neural.structure import MAX_VECTOR, Pair, Structure, find_structure
 from skabc.methods.neural.tempering import Draws, LogLikelihood, change, draw, emulated, temper
 from skabc.methods.outliers.scan import FEWEST_ROWS
 from skabc.problem import Problem
@@ -21,6 +21,7 @@ from skabc.samplers.mixture import Mixture
 from skabc.simulation import Lookup, Simulation
 from skabc.simulation.tasks import by_row, whole
 from skabc.summaries import JointSummary
+from skabc.utils.samples import are_sorted_samples
 from skabc.utils.weights import effective_size, moments
 
 # Powers of the likelihood, and the rows to whose information each is cut. The wide one keeps every
@@ -88,6 +89,7 @@ class Run:
                 old.simulator, old.prior, self.summary.observed[None], names=self.summary.names
             )
         self.space = Unbounded(self.problem.prior)
+        self.prior_sds = self.draw(None, 1000).std(axis=0) + 1e-300
         self.kept = self.stored = Sample(np.empty((0, self.space.dim)), [])
         self.folds, self.by_rows = np.empty(0, int), self.structure
 
@@ -112,10 +114,20 @@ class Run:
         """Where to train: around the near draws, and until they settle among the wide ones too."""
         if self.wide is None or self.near is None:
             return self.wide and self.wide.proposal
-        around = self.near.proposal if self.few else self.near.proposal.at_widths(_WIDTHS)
+        around = self.near.proposal if self.few else self._widened(self.near.proposal)
         if self.settled:
             return around
         return Mixture.join([(1 - _WIDE_SHARE, around), (_WIDE_SHARE, self.wide.proposal)])
+
+    def _widened(self, near: Mixture) -> Mixture:
+        """With a share of the data's precision, and all the prior's: a bound gets no crowd."""
+        parts, sds = [], self.prior_sds
+        values, vectors = np.linalg.eigh(near.precisions * np.outer(sds, sds))
+        for share, width in _WIDTHS:
+            variances = 1 / np.minimum(values, 1 + (values - 1) / width)
+            roots = sds[:, None] * vectors * np.sqrt(variances)[:, None]
+            parts.append((share, Mixture.from_roots(near.masses, near.means, roots)))
+        return Mixture.join(parts)
 
     def draw(self, proposal: Mixture | None, size: int) -> np.ndarray:
         return draw(self.space, proposal, size, self.rng)
@@ -161,7 +173,7 @@ class Run:
         self.lengths.update(map(len, made))
         if len(self.lengths) != 1 or min(self.lengths) <= n or self.asked == "vector":
             return datasets
-        ordered = all(is_sorted(x.reshape(len(x), -1)) for x in made)
+        ordered = are_sorted_samples(made, self.problem.compared)
         choose = self.rng.permutation if ordered else np.arange
         return [None if x is None else x[np.sort(choose(len(x))[:n])] for x in datasets]
 
@@ -265,9 +277,11 @@ class Run:
             entire = [cells.take(cells.rows < 0) for cells in factors]
             factors = [cells.take((cells.rows >= 0) & chosen[cells.rows]) for cells in factors]
 
+        rough = power is not None and power < 1 and n > _SUBSAMPLE // 4 and not self.few
+
         def networks(u: np.ndarray) -> np.ndarray:
-            values = learned.at(u, factors) / share
-            return (values + learned.at(u, entire) if share < 1 else values).mean(axis=1)
+            values = learned.in_turns(u, factors) if rough else learned.at(u, factors).mean(axis=1)
+            return values / share + (learned.at(u, entire).mean(axis=1) if share < 1 else 0)
 
         costly = sum(len(cells.rows) for cells in factors) >= _COSTLY
         evaluate = emulated(networks, _ROUGH / power if power else _FINE) if costly else networks

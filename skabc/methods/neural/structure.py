@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special, stats
 
 from skabc.problem import Problem
+from skabc.utils.samples import are_sorted_samples
 
 STRUCTURES = ("auto", "independent", "series", "vector")
 # The chance of seeing each kind of dependence where there is none, which costs only precision.
@@ -59,7 +60,9 @@ def find_structure(
     fixed = all(len(x) == len(observed) for pair in pairs for x in pair)
     if fixed and len(observed) == 1:
         return Structure(vector=True)
-    if problem.covariates is None and all(is_sorted(x) for pair in pairs for x in pair):
+    if problem.covariates is None and are_sorted_samples(
+        [x for pair in pairs for x in pair], observed
+    ):
         # A sample that the simulator sorts, unless its level wanders as a running total's does.
         rng = np.random.default_rng(0)
         shuffled = [(rng.permutation(a), rng.permutation(b)) for a, b in pairs]
@@ -70,18 +73,6 @@ def find_structure(
     if position and fixed and observed.size <= _SHORT and groups is None and covariates is None:
         return Structure(vector=True)
     return Structure(memory, memory or position, patterned=patterned)
-
-
-def is_sorted(dataset: np.ndarray) -> bool:
-    steps = np.diff(dataset, axis=0)
-    return bool(((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)).any())
-
-
-def unsorted(datasets: Datasets, rng: np.random.Generator) -> Datasets:
-    """If the simulator sorts its rows, the same in random order: any of them are then a sample."""
-    if not all(is_sorted(x.reshape(len(x), -1)) for x in datasets[:20] if x is not None):
-        return datasets
-    return [None if x is None else rng.permutation(x) for x in datasets]
 
 
 def _test(

@@ -27,12 +27,11 @@ BATCH, _LEG = 512, 20
 _EAGER = 3
 # The greatest norm of a gradient.
 _CLIP = 5.0
-# The first rate, which falls to zero along a line.
-_RATE = 0.006
 # What a renewal keeps of the gradients' covariances.
 _MEMORY = 0.67
-# Weight decay, times the number of rows: like a prior, it matters where they are few.
-_DECAY = 1500.0
+# Weight decay, times the number of rows: like a prior, it matters where they are few. And the
+# most by which a step shrinks the weights.
+_DECAY, _MAX_DECAY = 2000.0, 0.018
 # Held-out cells choose among this many stages of a run.
 _N_CHECKS = 8
 # A longer side of a layer keeps its own basis, since eigenvectors would cost more than the steps.
@@ -94,6 +93,7 @@ def train(
     form: Form,
     table: np.ndarray,
     n_steps: int,
+    rate: float,
     rng: np.random.Generator,
     held_out_score: Callable[[Weights], float] | None = None,
     objective: Callable[..., Any] = network.objective,
@@ -101,28 +101,28 @@ def train(
 ) -> Weights:
     """Maximise the mean ``objective`` of the rows of ``table``, which by default are cells.
 
-    With ``held_out_score``, return the best weights on the way, which may be the first.
+    The ``rate`` falls to zero along a line. With ``held_out_score``, return the best weights on
+    the way, which may be the first.
     """
     n_legs = -(-n_steps // _LEG)
     order = np.resize(rng.permutation(len(table)), (n_legs, _LEG, batch))
-    rates = _RATE * np.linspace(1, 0, n_legs * _LEG, endpoint=False, dtype=np.float32)
+    rates = np.float32(rate) * np.linspace(1, 0, n_legs * _LEG, endpoint=False, dtype=np.float32)
     rates[:_LEG] *= np.linspace(0, 1, _LEG)
     bases = _Bases(weights := dict(sorted(weights.items())))
     flat = bases.rotate(weights)
     adam = optax.ScaleByAdamState(np.int32(0), 0 * flat, 0 * flat)
-    decay = np.float32(min(_DECAY / len(table), 3.0))
+    decay = np.float32(min(_DECAY / len(table), _MAX_DECAY / rate))
     best, best_score = weights, held_out_score(weights) if held_out_score else 0.0
-    for leg, (rows, rate) in enumerate(zip(order, rates.reshape(-1, _LEG), strict=True), 1):
-        given = bases.sides, fixed, table.take(rows, axis=0), rate, decay
+    for leg, (rows, own) in enumerate(zip(order, rates.reshape(-1, _LEG), strict=True), 1):
+        given = bases.sides, fixed, table.take(rows, axis=0), own, decay
         flat, adam, gradients = _run_leg(flat, adam, *given, bases.shapes, form, objective)
         if leg < _EAGER or leg % _EAGER == 0:
             weights, momentum = bases.restore(flat), bases.restore(adam.mu)
             bases.update(gradients)
             flat, adam = bases.rotate(weights), adam._replace(mu=bases.rotate(momentum))
         due = (n_legs - leg) % -(-n_legs // _N_CHECKS) == 0
-        if held_out_score and due:
-            if (score := held_out_score(weights := bases.restore(flat))) > best_score:
-                best, best_score = weights, score
+        if held_out_score and due and (score := held_out_score(bases.restore(flat))) > best_score:
+            best, best_score = bases.restore(flat), score
     return best if held_out_score else bases.restore(flat)
 
 
@@ -145,7 +145,9 @@ def _run_leg(
     def step(state: Any, given: tuple[Any, Any]) -> Any:
         (flat, adam), (batch, rate) = state, given
         gradient = jnp.nan_to_num(jax.grad(loss)(flat, batch)).clip(-1e3, 1e3)
-        move, adam = _ADAM.update(gradient / jnp.maximum(jnp.linalg.norm(gradient) / _CLIP, 1), adam)
+        move, adam = _ADAM.update(
+            gradient / jnp.maximum(jnp.linalg.norm(gradient) / _CLIP, 1), adam
+        )
         return (flat - rate * (move + decay * flat), adam), gradient
 
     (flat, adam), gradients = jax.lax.scan(step, (flat, adam), (batches, rates))

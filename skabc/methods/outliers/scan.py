@@ -43,7 +43,11 @@ _STARTS, _ENDS = _STARTS.clip(0), _ENDS.clip(0, N_BINS)
 
 
 def scan(
-    axis: NormalScores, sample: np.ndarray, simulated: list[np.ndarray], lenient: bool
+    axis: NormalScores,
+    sample: np.ndarray,
+    simulated: list[np.ndarray],
+    lenient: bool,
+    false_alarms: float = _FALSE_ALARMS,
 ) -> np.ndarray:
     """Mask the bins ``(directions, N_BINS)`` that hold outliers of a sample.
 
@@ -70,7 +74,7 @@ def scan(
         dispersion[j] = np.maximum(ratios, usual[_KINDS]).clip(1)
         surprise = _surprise(windows, sizes[:, 0], chance, dispersion[j])
         highest = np.maximum(highest, surprise.max(axis=1))
-    levels = [1 - _SUSPICION, 1 - _FALSE_ALARMS]
+    levels = [1 - _SUSPICION, 1 - false_alarms]
     weak, strong = np.quantile(highest, levels, method="higher").clip(0)
 
     expected = counts.sum(axis=0) * observed.shape[1] / sizes.sum()
