@@ -125,7 +125,7 @@ def _training_errors(run: Run, stage: Stage, values: np.ndarray) -> np.ndarray:
     moved = stage.correction(posterior.u[rows])[0]
     members = stage.learned.at(moved, observed_cells(stage.learned, stage.outliers))
     difference = (members[:, 0] - members[:, 1]) / 2 - stage.correction.member_gap(moved)
-    own = (difference - difference.mean()) @ (values[rows] - mean[d:]) / len(rows)
+    own = (normalise(difference) - normalise(-difference)) @ values[rows] / 2
     return np.sqrt(usual + np.maximum(own**2 - 4 * gap, 0))
 
 

@@ -18,9 +18,9 @@ _REACH = 12.0
 _MAX_EPOCHS = 25
 # Even a few cells get this many steps, and then held-out cells say where to stop.
 _MIN_STEPS = 200
-# The first rate of training times the root of the cells, and its limits. The noise of a high rate
-# keeps a network from learning a few cells by heart.
-_RATE, _RATES = 3.0, (0.006, 0.02)
+# The first rate of training, and the passes beyond which it grows by their root: its noise keeps a
+# network from learning the cells by heart.
+_RATE, _SAFE_EPOCHS = 0.006, 4
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,9 @@ class Density:
         for start in range(0, len(own), _N_FITTED):
             part = slice(start, start + _N_FITTED)
             table[part] = np.vstack(blank._arrays(inputs, cells.take(own[part]))).T
-        watch = score if n_steps * BATCH > _MAX_EPOCHS * len(own) else None
-        rate = np.clip(_RATE / np.sqrt(len(own)), *_RATES)
+        epochs = n_steps * BATCH / len(own)
+        watch = score if epochs > _MAX_EPOCHS else None
+        rate = _RATE * np.sqrt(np.clip(epochs, _SAFE_EPOCHS, _MAX_EPOCHS) / _SAFE_EPOCHS)
         weights = train(weights, fixed, form, table, n_steps, rate, rng, watch)
         return cls(form, centre, scale, fixed, weights)
 

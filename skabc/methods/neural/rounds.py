@@ -131,6 +131,7 @@ def conclude(run: Run, fetch: Fetch, n_held_out: int, ess: int | None) -> Stage:
                 break
             scores = held_out_scores(run.learned, *first, run.outliers, rng)
             correction = fit_correction(scores, near, run.space.continuous, rng)
+            correction = judge(run.learned, correction, run.outliers, first, rng).correction
             near = run.temper(NEAR[0], near.proposal, correction)
             if run.outliers is None:
                 break
