@@ -2,11 +2,16 @@
 
 As a series, its rows share one law. As one observation, each has a curve of its own in the
 parameters, which suits a differential equation. Held-out simulations decide.
+
+Rows that all share one effect tell no more than one observation does. As a series, each adds the
+noise of its law, which cuts off the posterior's tails.
 """
 
 import numpy as np
 
+from skabc.methods.neural.contrast import log_chances
 from skabc.methods.neural.coordinates import Inputs, Unbounded
+from skabc.methods.neural.correction import Correction
 from skabc.methods.neural.encoding import Encoder
 from skabc.methods.neural.joint import Joint
 from skabc.methods.neural.likelihood import N_FOLDS, Learned
@@ -20,6 +25,9 @@ _CLEAR_GAIN, _EACH = 1.0, 0.1
 # Networks for one observation cost more the longer it is. They are tried if its regression alone
 # falls short of that by less than this many nats, over the number of numbers.
 _SLACK = 600.0
+
+# Standard errors by which rows that share an effect must find the truths better as a series.
+_SIGNIFICANT = 3.0
 
 VECTOR = Structure(vector=True)
 
@@ -38,9 +46,19 @@ def vector_wins(
         return False
     held_out = sample.take(last)
 
+    def trained(structure: Structure) -> Learned:
+        return Learned.fit(problem, structure, *training, folds[~last], n_steps, None, rng)
+
     def scores(structure: Structure) -> np.ndarray:
-        learned = Learned.fit(problem, structure, *training, folds[~last], n_steps, None, rng)
-        return learned.log_densities(*held_out).mean(axis=0)
+        return trained(structure).log_densities(*held_out).mean(axis=0)
+
+    if series.shared and not series.patterned:
+        as_series, as_vector = (
+            log_chances(trained(x), [Correction()], None, held_out, rng)[0, :, 0]
+            for x in (series, VECTOR)
+        )
+        gains = as_series - as_vector
+        return bool(gains.mean() < _SIGNIFICANT * gains.std() / np.sqrt(len(gains)))
 
     inputs = Inputs.fit(Unbounded(problem.prior), training.u)
     encoder = Encoder.fit(problem, VECTOR, training.datasets, rng)

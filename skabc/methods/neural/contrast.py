@@ -38,27 +38,41 @@ def judge(
 
     Bartlett's identities are about slopes, which say little of a wide or skewed posterior.
     """
-    u, size = held_out.u, learned.encoder.context.problem.compared.size
-    count = min(_CELLS * max(len(u), _MOST) // (_CANDIDATES * size), _MOST)
-    rows = [i for i, x in enumerate(held_out.datasets[:count]) if x is not None]
-    if len(rows) < _FEWEST or len(u) < _CANDIDATES:
+    made = sum(x is not None for x in held_out.datasets[: _affordable(learned, held_out)])
+    if made < _FEWEST or len(held_out.u) < _CANDIDATES:
         return Verdict(correction, np.nan)
-    options = [correction, *(correction.lesser() if len(rows) >= _ENOUGH else ())]
-    places, biases = zip(*(option(u) for option in options), strict=True)
-    moves = [not np.allclose(moved, u) for moved in places]
-    logs = np.empty((len(options), len(rows), _CANDIDATES))
-    for j, row in enumerate(rows):
-        candidates = (row + np.arange(_CANDIDATES)) % len(u)
-        cells = simulated_cells(learned, [held_out.datasets[row]], outliers, rng)
-        heights = {
-            move: learned.at(moved[candidates], cells).mean(axis=1)
-            for move, moved in dict(zip(moves, places, strict=True)).items()
-        }
-        logs[:, j] = [heights[m] - bias[candidates] for m, bias in zip(moves, biases, strict=True)]
-    logs = special.log_softmax(logs, axis=2)
+    options = [correction, *(correction.lesser() if made >= _ENOUGH else ())]
+    logs = log_chances(learned, options, outliers, held_out, rng)
     gains = logs[..., 0] - logs[0, :, 0]
     best = int(np.argmax(gains.mean(axis=1) - stats.sem(gains, axis=1)))
     chances, own = np.exp(logs[best]), logs[best, :, :1]
     below, tied = ((chances * mask).sum(axis=1) for mask in (logs[best] < own, logs[best] == own))
-    ranks = below + rng.random(len(rows)) * tied
+    ranks = below + rng.random(made) * tied
     return Verdict(options[best], float(stats.kstest(ranks, "uniform").pvalue))
+
+
+def _affordable(learned: Learned, held_out: Sample) -> int:
+    size = learned.encoder.context.problem.compared.size
+    return min(_CELLS * max(len(held_out.u), _MOST) // (_CANDIDATES * size), _MOST)
+
+
+def log_chances(
+    learned: Learned,
+    corrections: list[Correction],
+    outliers: Outliers | None,
+    held_out: Sample,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """``(corrections, data sets, candidates)``, for some data sets. The truth comes first."""
+    u, datasets = held_out.u, held_out.datasets[: _affordable(learned, held_out)]
+    places, biases = zip(*(correction(u) for correction in corrections), strict=True)
+    moves, logs = [not np.allclose(moved, u) for moved in places], []
+    for row in np.flatnonzero([x is not None for x in datasets]):
+        candidates = (row + np.arange(min(_CANDIDATES, len(u)))) % len(u)
+        cells = simulated_cells(learned, [datasets[row]], outliers, rng)
+        heights = {
+            move: learned.at(moved[candidates], cells).mean(axis=1)
+            for move, moved in dict(zip(moves, places, strict=True)).items()
+        }
+        logs.append([heights[m] - bias[candidates] for m, bias in zip(moves, biases, strict=True)])
+    return special.log_softmax(logs, axis=2).swapaxes(0, 1)

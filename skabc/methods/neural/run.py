@@ -218,7 +218,8 @@ class Run:
         """Let a short trajectory be one observation, if that predicts it better."""
         observed, rows = self.problem.compared, self.by_rows
         short = observed.size <= MAX_VECTOR and self.lengths == {len(observed)}
-        if self.asked == "auto" and short and rows.patterned and self.problem.groups is None:
+        open_to_doubt = (rows.patterned or rows.shared) and self.problem.groups is None
+        if self.asked == "auto" and short and open_to_doubt:
             if not vector_wins(self.problem, rows, self.kept, self.folds, n_steps, self.rng):
                 self.structure = rows
             elif not self.structure.vector:

@@ -38,6 +38,7 @@ class Structure:
     position: bool = False
     vector: bool = False  # the data are one row
     patterned: bool = False  # whether a test showed that the position matters
+    shared: bool = False  # whether the rows depend on each other only by one effect that all share
     unmatched: tuple[int, ...] = ()  # of that row, numbers that are left out
 
     @property
@@ -72,7 +73,8 @@ def find_structure(
     memory, position, patterned = _test(pairs, groups, covariates, exact)
     if position and fixed and observed.size <= _SHORT and groups is None and covariates is None:
         return Structure(vector=True)
-    return Structure(memory, memory or position, patterned=patterned)
+    shared = memory and exact and groups is None and not _test(pairs, None, covariates, False)[0]
+    return Structure(memory, memory or position, patterned=patterned, shared=shared)
 
 
 def _test(
