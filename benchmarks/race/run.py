@@ -31,9 +31,9 @@ HERE = Path(__file__).resolve().parent
 CACHE = HERE.parent / "results" / "race"
 # For each method: its library, and its cap in CPU seconds.
 METHODS = {
-    **{f"skabc {budget}": ("skabc", 300) for budget in (500, 1000, 2000)},
-    "sbi": ("sbi", 70),
-    "sbi, embedding": ("sbi", 150),
+    **{f"skabc {budget}": ("skabc", 300) for budget in (500, 1000, 2000, 5000)},
+    "sbi": ("sbi", 170),
+    "sbi, embedding": ("sbi", 240),
     "ELFI, SMC": ("elfi", 8),
     "ELFI, BOLFI": ("elfi", 15),
     "pyABC": ("pyabc", 20),
@@ -153,8 +153,9 @@ def main():
     table = curves.groupby(["task", "method"], sort=False).apply(describe).unstack(sort=False)
     print(f"Error: simulations and seconds, where it first falls to {RIGHT} or else at its least")
     print(table.T.fillna("").to_string())
-    equal = curves[curves.simulations == 2000].pivot(index="method", columns="task")
-    print("\nAt 2,000 simulations\n", equal[["error", "seconds"]].round(2).to_string())
+    for budget, runs in curves[curves.simulations.isin([1000, 2000, 5000])].groupby("simulations"):
+        equal = runs.pivot(index="method", columns="task")[["error", "seconds"]]
+        print(f"\nAt {budget:,.0f} simulations\n", equal.round(2).to_string())
     plot(curves, options.plot)
 
 

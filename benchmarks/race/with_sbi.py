@@ -9,7 +9,7 @@ from sbi.neural_nets import embedding_nets, posterior_nn
 from scipy import special
 from tasks import serve
 
-ROUNDS = [500, 500, 500, 500, 1000, 2000, 5000]
+ROUNDS = [500, 500, 500, 500, 1000, 2000]
 
 
 def embedding(task, n):

@@ -24,4 +24,4 @@ def fit(task, seed, budget):
 
 
 if __name__ == "__main__":
-    serve({f"skabc {n}": functools.partial(fit, budget=n) for n in (500, 1000, 2000)})
+    serve({f"skabc {n}": functools.partial(fit, budget=n) for n in (500, 1000, 2000, 5000)})

@@ -108,7 +108,7 @@ def check_calibration(
     n_replications: int = 200,
     simulator: Callable[..., Any] | None = None,
     alpha: float = 0.05,
-    reuse: bool = False,
+    reuse: bool = True,
     n_jobs: int | None = None,
     random_state: Any = None,
     verbose: bool | str = "auto",
@@ -129,7 +129,7 @@ def check_calibration(
         log-likelihood, or to see what a wrong model does.
     alpha : float, default=0.05
         The chance of a false alarm, over all parameters and levels together.
-    reuse : bool, default=False
+    reuse : bool, default=True
         Whether the fits of a `skabc.NeuralLikelihood` share networks for the whole prior, which
         each corrects on simulations of its own. All then cost the simulations of ten fits, and are
         less precise than one, so a pass is the stronger for it. Confirm a failure without.
@@ -158,7 +158,7 @@ def check_calibration(
     ):
         shared = [
             f"The fits shared networks from {spent:,} simulations, which are less precise than a "
-            "fit's own and can add a bias of about 0.3 sd. Confirm a failure with reuse=False."
+            "fit's own. Confirm a failure with reuse=False."
         ]
     analyse = functools.partial(_ranks, copy)
     if simulator is not None:

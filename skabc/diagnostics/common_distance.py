@@ -3,6 +3,7 @@
 import copy
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +25,9 @@ class _JointPilot:
     def names(self) -> list[str]:
         return [str(name) for name in self.pilots][1:]
 
-    @property
-    def covariates(self) -> np.ndarray | None:
-        return next(iter(self.pilots.values())).covariates
+    def __getattr__(self, name: str) -> Any:
+        """What describes the data, such as their covariates, groups and layout, is common."""
+        return getattr(next(iter(self.pilots.values())), name)
 
     def __call__(self, size: int) -> list[np.ndarray]:
         return [data for pilot in self.pilots.values() for data in pilot(size // len(self.pilots))]

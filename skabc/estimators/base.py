@@ -15,8 +15,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skabc.distances import Distance, Summaries
-from skabc.methods.final_check import Answer, answer_draws, check_answer, n_checked, pull_notes
+from skabc.methods.final_check import Answer, answer_draws, check_answer, n_checked
 from skabc.methods.ignored import N_PAIRS, blind_spot
+from skabc.methods.outliers.notes import pull_notes
 from skabc.methods.scoring import conditional_score, predictive_score
 from skabc.posterior import Posterior
 from skabc.problem import Prior, Problem

@@ -15,7 +15,8 @@ from skabc.methods.calibrated.calibration import calibrate
 from skabc.methods.calibrated.inference import infer, outlier_warnings
 from skabc.methods.calibrated.on_score import infer_on_score
 from skabc.methods.learned_score import LearnedScore, learn_score
-from skabc.methods.outliers.scan import FEWEST_ROWS, outlier_notes
+from skabc.methods.outliers.notes import outlier_notes
+from skabc.methods.outliers.scan import FEWEST_ROWS
 from skabc.methods.search import search
 from skabc.samplers import Particles
 from skabc.simulation import Simulation

@@ -22,7 +22,7 @@ from skabc.methods.moments.covariance import NO_TERMS, DataCovariance, check_usa
 from skabc.methods.moments.estimation import estimate_by_moments
 from skabc.methods.moments.linearisation import Moments
 from skabc.methods.moments.tables import by_moment
-from skabc.methods.outliers.scan import outlier_notes
+from skabc.methods.outliers.notes import outlier_notes
 from skabc.problem import Problem
 from skabc.samplers import Particles
 from skabc.simulation import Lookup, Simulation

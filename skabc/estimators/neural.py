@@ -17,7 +17,7 @@ from skabc.methods.neural.run import Run
 from skabc.methods.neural.stages import Result, learn
 from skabc.methods.neural.structure import STRUCTURES
 from skabc.methods.neural.tables import for_the_prior, learn_from_table
-from skabc.methods.outliers.scan import outlier_notes
+from skabc.methods.outliers.notes import outlier_notes
 from skabc.problem import Problem
 from skabc.problem.layout import is_table
 from skabc.samplers import Particles

@@ -18,6 +18,7 @@ from skabc.samplers import Particles
 from skabc.samplers.base import TIE
 from skabc.simulation import Simulation
 from skabc.utils.regression import check_regressor, regressor_trend
+from skabc.utils.text import first_few
 from skabc.utils.validation import check_option
 
 # Beyond this many summaries the draws do not carry them, which would fill the memory.
@@ -130,8 +131,8 @@ def _unmatched(gaps: np.ndarray) -> np.ndarray:
 
 def _mismatch(names: list[str], adjusted: bool) -> str:
     return (
-        f"No accepted simulation came near the observed {', '.join(names[:5])}"
-        f"{', ...' * (len(names) > 5)}{', which the adjustment left out' * adjusted}. Either the "
+        f"No accepted simulation came near the observed {first_few(names)}"
+        f"{', which the adjustment left out' * adjusted}. Either the "
         "model cannot match the summaries, and the posterior is only its closest fit, or the "
         "prior is too narrow or n_simulations too small."
     )

@@ -12,18 +12,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 from sklearn.linear_model import RidgeCV
 
 from skabc.methods.aspects import Aspects
+from skabc.methods.failures import shaped_by_failures
 from skabc.methods.ignored import blind_spot
+from skabc.methods.outliers.notes import doubtful
 from skabc.methods.outliers.scan import FEWEST_ROWS, MANY_OUTLIERS
 from skabc.problem import Prior
 from skabc.problem.matching import LONGER
 from skabc.problem.prior import Draw
+from skabc.samplers import Particles
 from skabc.simulation import Simulation, Statistic
 from skabc.utils.samples import is_sorted
-from skabc.utils.weights import covariance_root, moments, resample
+from skabc.utils.text import largest
 
 # The check's share of the budget; the fewest simulations worth it, and enough to measure 2%.
 _SHARE, _FEWEST, _MOST = 0.03, 60, 4000
@@ -48,8 +51,6 @@ _RANGES = (1.0, 0.9)
 _PER_ROW = 30
 # A second data set can tell far more than the first of which of fewer whole numbers is right.
 _FEWEST_VALUES = 8
-# Failures shape the posterior if they move a mean by this many sds, or are this common in it.
-_SHAPED, _MOST_FAILING = 0.1, 0.5
 # Standard errors that a shift must stand out by: a fit has many parameters, and few faults. The
 # second is for an error of which only an upper bound is known.
 _MARGIN, _BOUND_MARGIN = 3.5, 2.5
@@ -78,9 +79,10 @@ class Findings(NamedTuple):
 
 def answer_draws(results: Mapping[str, Any], prior: Prior) -> Draw:
     """From a fit's attributes, points from its posterior or the normal law of its estimate."""
-    points, weights = results["particles_"].points, results["particles_"].weights
+    particles: Particles = results["particles_"]
     if "posterior_" in results:
-        return lambda size, rng: points[resample(weights, size, rng)]
+        return particles.draw
+    points = particles.points
     # The covariance is of values. Those without a standard error stay where they are.
     steps = 1e-6 * np.where(points[0] == 0, 1, np.abs(points[0]))
     slopes = (prior.values(points + np.diag(steps)) - prior.values(points)) / steps[:, None]
@@ -110,7 +112,7 @@ def check_answer(simulation: Simulation, answer: Answer, rng: np.random.Generato
 
     if simulation.n_failed:
         size //= 2
-        if message := _shaped_by_failures(simulation, draw(_MOST), size, rng):
+        if message := shaped_by_failures(simulation, draw(_MOST), size, rng):
             return Findings(message)
     n_whole = max(min(int(_WHOLE_SHARE * size), _MOST_WHOLE, _WHOLE_NUMBERS // observed.size), 2)
     datasets, n = simulation.datasets(points := draw(n_whole)), len(observed)
@@ -200,44 +202,6 @@ def _other_length(m: int, n: int) -> str:
     )
 
 
-def _shaped_by_failures(
-    simulation: Simulation, draws: np.ndarray, size: int, rng: np.random.Generator
-) -> str | None:
-    """Test for failures in a normal law about the draws, which reaches past any edge of theirs."""
-    centre, covariance = moments(draws, np.full(len(draws), 1 / len(draws)))
-    root, prior = covariance_root(covariance) * (np.diag(covariance) > 0)[:, None], simulation.prior
-    points = prior.draw_inside(
-        size, rng, lambda n, rng: centre + rng.standard_normal((n, len(centre))) @ root.T
-    )[0]
-    failed = np.isnan(simulation.run(points, _nothing))
-    if not failed.any():
-        return None
-    where = ""
-    if failed.mean() <= _MOST_FAILING:
-        scores = _normal_scores(prior.values(points))
-        shifts = np.abs(np.hstack([scores, (scores**2 - 1) / np.sqrt(2)])[~failed].mean(axis=0))
-        shifts *= np.tile(scores.any(axis=0), 2)
-        if shifts.max() < max(_SHAPED, _MARGIN * np.sqrt(failed.mean() / (~failed).sum())):
-            return None
-        where = f", for some values of {prior.names[shifts.argmax() % len(prior.names)]} above all"
-    return (
-        f"{failed.mean():.0%} of the simulations in and beside the posterior fail{where}. Each "
-        "counts against its parameters, so failures shape the result; see failed_. If those values "
-        "are impossible, rule them out in the prior. If NaN marks a missing value, keep the data's "
-        "own missing values, or drop such rows in the simulator too."
-    )
-
-
-def _nothing(datasets: np.ndarray) -> np.ndarray:
-    return np.zeros(len(datasets))
-
-
-def _normal_scores(values: np.ndarray) -> np.ndarray:
-    """Columns with variance 1 and no heavy tails; 0 for one that is constant."""
-    scores = special.ndtri(stats.rankdata(values, axis=0) / (len(values) + 1))
-    return (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-6)
-
-
 def _compare(
     prior: Prior,
     answer: Answer,
@@ -289,7 +253,7 @@ def _compare(
     if len(wide) and (possible.any() or not len(far)):
         return Findings(_too_wide(wide, answer), pull)
     if possible[0] and np.any(answer.outliers) and (pull.abs() > _TOO_FAR + errors).any():
-        return Findings(_doubtful(pull), pull)
+        return Findings(doubtful(pull), pull)
     return Findings(_too_far(far) if len(far) else None, pull)
 
 
@@ -302,7 +266,7 @@ def _within(targets: np.ndarray, values: np.ndarray, whiten: np.ndarray) -> np.n
 def _too_wide(widths: pd.Series, answer: Answer) -> str:
     return (
         "Fresh simulations show that the intervals are at least this many times wider than the "
-        f"data allow: {_listed(widths, '.1f')}. "
+        f"data allow: {largest(widths, '.1f')}. "
     ) + (
         "Raise n_simulations, use fewer summaries, or use NeuralLikelihood."
         if answer.summary
@@ -315,27 +279,7 @@ def _too_wide(widths: pd.Series, answer: Answer) -> str:
 def _too_far(shifts: pd.Series) -> str:
     return (
         "Fresh simulations place the data about this many sds from the estimate: "
-        f"{_listed(shifts, '+.1f')}. The fit may have discounted a tail, the model may not fit, or "
+        f"{largest(shifts, '+.1f')}. The fit may have discounted a tail, the model may not fit, or "
         "the prior and its bounds may not cover the data. Run check_fit, and compare with "
         "NeuralLikelihood."
     )
-
-
-def _doubtful(pull: pd.Series) -> str:
-    return (
-        "The rows set aside are rare under the model, but it does make such data. Kept, they would "
-        f"move the estimates by about, in sds: {_listed(pull, '+.1f')}. If they are no errors, "
-        "pass outliers='keep'."
-    )
-
-
-def _listed(values: pd.Series, spec: str) -> str:
-    largest = values.sort_values(key=abs, ascending=False).head()
-    return ", ".join(f"{name} {value:{spec}}" for name, value in largest.items())
-
-
-def pull_notes(pull: pd.Series | None) -> list[str]:
-    """A line for a fit's table, on what its outliers would do."""
-    if pull is None:
-        return []
-    return [f"Kept, they would move the estimates by at least, in sds: {_listed(pull, '+.1f')}."]

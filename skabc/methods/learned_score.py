@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from skabc.distances import Distance
-from skabc.methods.ignored import LENGTH, N_PAIRS, ignored
+from skabc.methods.ignored import LENGTH, ignored_under_prior
 from skabc.methods.neural.checks import check
 from skabc.methods.neural.encoding import Cells
 from skabc.methods.neural.limits import check_limits, least_budget
@@ -123,8 +123,7 @@ def learn_score(
     if isinstance(simulation, Lookup) or size < least_budget(prior.dim) or before.layout:
         return None
     problem = simulation.switch(replace(before, steps=in_order(before.steps)))
-    points = prior.draw_inside(N_PAIRS, rng)[0].repeat(2, axis=0)
-    found = ignored(problem, *simulation.collect(points, "pairs"), rng)
+    found = ignored_under_prior(simulation, rng)
     if not found and (problem.covariates is None or not np.ptp(problem.covariates, axis=0).any()):
         simulation.switch(before)
         return None

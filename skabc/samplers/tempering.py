@@ -99,7 +99,7 @@ def temper(
     n_tries = _MAX_NOISY_MOVES if noisy else _MAX_MOVES
     for _ in range(_MAX_STAGES):
         log_likelihoods = states.outputs[:, 0] - states.outputs[:, 0].max()
-        rise = _next_rise(log_likelihoods, 1 - power)
+        rise = next_rise(log_likelihoods, 1 - power)
         power = 1.0 if rise == 1 - power else power + rise
         weights = normalise(rise * log_likelihoods)
         Particles(states.points, weights, states.outputs, history=history).record(
@@ -236,12 +236,12 @@ def _from_prior(
     return States(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _next_rise(log_likelihoods: np.ndarray, most: float) -> float:
-    """The largest rise in the power, up to ``most``, that keeps enough effective size."""
+def next_rise(log_likelihoods: np.ndarray, most: float, kept: float = _KEPT) -> float:
+    """The largest rise in the power, up to ``most``, that keeps this share effective."""
 
     def surplus(log_rise: float) -> float:
         weights = normalise(np.exp(log_rise) * log_likelihoods)
-        return effective_size(weights) - _KEPT * len(weights)
+        return effective_size(weights) - kept * len(weights)
 
     if most == 0 or surplus(np.log(most)) >= 0:
         return most

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from skabc.summaries.base import Summary, check_n_summaries, join_terms
 from skabc.summaries.function import FunctionSummary, Identity
+from skabc.utils.text import first_few
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +92,7 @@ def as_summary(summary: Any, observed: np.ndarray, pilot: Any = None) -> JointSu
             )
         raise ValueError(
             f"{len(bad)} of {len(names)} summaries of the observed data are not finite: "
-            f"{', '.join(bad[:5])}{', ...' * (len(bad) > 5)}. {remedy}"
+            f"{first_few(bad)}. {remedy}"
         )
     return JointSummary(parts, names, values)
 

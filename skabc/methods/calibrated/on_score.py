@@ -40,10 +40,16 @@ def infer_on_score(
     def around(particles: Particles) -> Mixture:
         return fit_mixture(particles.points, particles.weights, rng).widened(1.2).defensive()
 
+    def is_blunted(particles: Particles) -> bool:
+        mean, covariance = moments(particles.points, particles.weights)
+        return scored.is_blunted(mean, np.sqrt(np.diag(covariance)))
+
     proposal = around(scored.posterior)
     if target.tolerance is not None or target.sampler != "smc":
         particles = sample(simulation, statistic, target, rng, shape=shape, start=proposal)
-        return particles if particles.n_chains else remove_tolerance(particles, prior)[0]
+        particles = particles if particles.n_chains else remove_tolerance(particles, prior)[0]
+        messages += [BLUNTED] * is_blunted(particles)
+        return particles
     limits = np.multiply(_MULTIPLES, target.n_particles)
     size = int(np.clip(_NUMBERS / simulation.problem.compared.size, *limits))
     source, draws = simulation.rounds(statistic, shape), ImportanceSample(prior)
@@ -58,8 +64,7 @@ def infer_on_score(
                 break
         particles = replace(particles, history=history)
         particles.record(prior, n_simulations=simulation.n_spent)
-        mean, covariance = moments(particles.points, particles.weights)
-        if (blunted := scored.is_blunted(mean, np.sqrt(np.diag(covariance)))) and scored.passed:
+        if (blunted := is_blunted(particles)) and scored.passed:
             # The learned posterior is then the better of two that have been checked.
             learned = replace(scored.posterior, tolerance=0.0, history=history)
             return learned.record(prior, n_simulations=simulation.n_spent)

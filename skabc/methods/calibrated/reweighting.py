@@ -10,7 +10,7 @@ import dataclasses
 
 import numpy as np
 
-from skabc.problem.prior import Prior
+from skabc.problem.prior import Prior, rounded
 from skabc.samplers import Particles
 from skabc.samplers.modes import label_pieces
 from skabc.utils.weights import effective_size, normalise, whitener
@@ -26,7 +26,7 @@ def remove_tolerance(particles: Particles, prior: Prior) -> tuple[Particles, flo
 
     Also returns the share of the correction that could be made.
     """
-    points = np.where(prior.continuous, particles.points, np.rint(particles.points))
+    points = rounded(prior, particles.points)
     gaps, least = particles.outputs[:, 1:], _DRAWS_PER_TERM * (prior.dim + 1)
     # Gaps are in noise sds. Where they all tie, the regression would fit rounding errors.
     gaps = gaps[:, np.ptp(gaps, axis=0) > 1e-6]

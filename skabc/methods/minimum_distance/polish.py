@@ -8,7 +8,7 @@ from scipy import optimize
 
 from skabc.methods.local_regression import Quadratic
 from skabc.methods.minimum_distance.results import EDGE, Minimum, on_bounds, unidentified
-from skabc.problem.prior import Prior
+from skabc.problem.prior import Prior, rounded
 from skabc.samplers import Particles
 from skabc.samplers.modes import label_modes
 from skabc.utils.weights import covariance_root, moments, whitener
@@ -128,7 +128,7 @@ def polish(
 
 def _best_mode(cloud: Particles, prior: Prior, start: np.ndarray) -> tuple[np.ndarray, ...]:
     """A central draw of the best mode, a covariance, the free coordinates, and other draws."""
-    points = np.where(prior.continuous, cloud.points, np.rint(cloud.points))
+    points = rounded(prior, cloud.points)
     labels, distances = label_modes(cloud.points), cloud.outputs[:, 0]
     if chosen := not np.isnan(start).all():
         distances = np.nansum(((points - start) / cloud.points.std(axis=0)) ** 2, axis=1)

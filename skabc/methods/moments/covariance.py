@@ -14,6 +14,7 @@ from skabc.methods.moments.weighting import Weighting
 from skabc.problem import Problem
 from skabc.simulation import Statistic
 from skabc.summaries import JointSummary
+from skabc.utils.text import first_few
 
 NO_TERMS = (
     "cov_type='hac' needs summaries that are means over the observations: Moments, "
@@ -111,7 +112,7 @@ def check_usable(
     """Raise if a moment has no variance, or there are too few groups or blocks for the task."""
     if constant := [name for name, v in zip(names, np.diag(estimate.matrix), strict=True) if not v]:
         raise ValueError(
-            f"The variance of {', '.join(constant[:5])} comes out as zero. Drop those moments, "
+            f"The variance of {first_few(constant)} comes out as zero. Drop those moments, "
             "give them a variance in moments_cov, or use cov_type='model'."
         )
     if estimate.dof < dim:

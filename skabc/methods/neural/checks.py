@@ -4,14 +4,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
+from skabc.methods.failures import MOST_FAILING, failures_warning
 from skabc.methods.neural.outliers import normal_scores, observed_cells
 from skabc.methods.neural.rounds import Stage
 from skabc.methods.neural.run import Run
 from skabc.methods.neural.structure import Datasets
+from skabc.methods.outliers.notes import doubtful
 from skabc.methods.outliers.scan import MANY_OUTLIERS
 from skabc.problem.naming import row_labels
+from skabc.utils.autocorrelation import standardise
+from skabc.utils.derived import entry_names
+from skabc.utils.text import first_few
 from skabc.utils.weights import moments, normalise, resample, whitener
 
 # Draws that are reweighted by each member.
@@ -29,8 +35,10 @@ _MAX_NOISE = 0.4
 _MAX_OUTSIDE = 0.1
 # The data's normal scores may differ from the simulations' by this much in distribution.
 _MAX_MISFIT = 0.12
-# Failures shape the posterior if they move a mean by this many sds, or are this common in it.
-_SHAPED, _MOST_FAILING = 0.2, 0.5
+# Failures shape the posterior if their learned chance moves a mean by this many sds.
+_SHAPED = 0.2
+# So many rows, or this share, may be a rare event, which matters if it moves a mean by these sds.
+_FEW_ROWS, _FEW_SHARE, _PULLED = 5, 0.02, 0.6
 # A normal score that no model gives, and that a network cannot weigh.
 _UNSEEN = 5.1
 
@@ -96,9 +104,8 @@ def check(run: Run, stage: Stage) -> Check:
             "posterior is imprecise. Reparameterise, or narrow the prior."
         )
     bias = max((float(np.abs(mode.shift).max()) for mode in modes), default=0.0)
-    limits = (
-        _edges(run, stage) + _unmatched(run, stage) + _misfit(run, stage) + _failures(run, stage)
-    )
+    tests = _edges, _unmatched, _misfit, _failures, _doubts
+    limits = [message for test in tests for message in test(run, stage)]
     return Check(len(stage.held_out.u), bias, ratio, rank_p, errors, noise, faults, limits)
 
 
@@ -186,8 +193,8 @@ def _named(run: Run, numbers: Any) -> str:
     problem = run.problem
     names = problem.names if len(problem.compared) == 1 else row_labels(problem.index)
     if problem.steps or names is None or len(names) != problem.compared.size:
-        names = [f"y[{','.join(map(str, at))}]" for at in np.ndindex(problem.compared.shape)]
-    return ", ".join(names[j] for j in numbers[:5]) + ", ..." * (len(numbers) > 5)
+        names = entry_names("y", problem.compared.shape)
+    return first_few([names[j] for j in numbers])
 
 
 def _unmatched(run: Run, stage: Stage) -> list[str]:
@@ -209,14 +216,27 @@ def _failures(run: Run, stage: Stage) -> list[str]:
     logs = np.mean([m[-1].on_grid(learned.inputs(u), cells) for m in learned.members], axis=0)
     shifts = np.abs(normalise(-logs) @ u - u.mean(axis=0)) / (u.std(axis=0) + 1e-300)
     share = 1 - len(stage.held_out.successes) / len(stage.held_out.u)
-    if share <= _MOST_FAILING and (shifts.max() <= _SHAPED or not share):
+    if share <= MOST_FAILING and (shifts.max() <= _SHAPED or not share):
         return []
-    return [
-        f"{share:.0%} of the simulations near the posterior fail. Each counts against its "
-        "parameters, so failures shape the result; see failed_. If those values are impossible, "
-        "rule them out in the prior. If NaN marks a missing value, keep the data's own missing "
-        "values, or drop such rows in the simulator too."
-    ]
+    return [failures_warning(share)]
+
+
+def _doubts(run: Run, stage: Stage) -> list[str]:
+    """Whether a few rows were set aside that the model can give, and that would move the means."""
+    outliers, posterior, observed = stage.outliers, stage.posterior, run.problem.compared
+    if outliers is None or outliers.rows.sum() > max(_FEW_ROWS, _FEW_SHARE * len(observed)):
+        return []
+    [scores] = normal_scores(stage.learned, posterior.best, [observed], run.rng, outliers.rows)
+    if np.abs(scores[outliers.rows]).max() > _UNSEEN:
+        return []
+    u = posterior.u[resample(posterior.weights, 32 * (run.space.dim + 1), run.rng)]
+    entire, others = (
+        stage.learned.at(u, observed_cells(stage.learned, x)).mean(axis=1) for x in (None, outliers)
+    )
+    # To first order, a further factor moves a mean by its covariance with the factor's logarithm.
+    values = run.problem.prior.values(run.space.points(u))
+    pull = (entire - others) @ standardise(values.T).T / len(u)
+    return [doubtful(pd.Series(pull, run.problem.prior.names))] * bool(abs(pull).max() > _PULLED)
 
 
 def unseen(run: Run, stage: Stage) -> tuple[np.ndarray, np.ndarray]:

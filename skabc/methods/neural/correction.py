@@ -133,7 +133,9 @@ class Correction:
     def lesser(self) -> list["Correction"]:
         """Without the sandwich; and without the quadratic too. The noise stays as it was found."""
         plain = [replace(m, stretch=np.eye(len(m.centre)), ratio=1.0) for m in self.modes]
-        none = [replace(m, shift=0 * m.shift, slopes=0 * m.slopes, apart=0 * m.apart) for m in plain]
+        none = [
+            replace(m, shift=0 * m.shift, slopes=0 * m.slopes, apart=0 * m.apart) for m in plain
+        ]
         return [Correction(tuple(modes)) for modes in (plain, none) if modes]
 
     @property

@@ -64,7 +64,7 @@ def find_outliers(
     lenient: bool,
     rng: np.random.Generator,
 ) -> Outliers | None:
-    """Scan the data's scores at ``point``, against those of ``predictive`` data sets at ``u``."""
+    """Scan the data's scores at ``point``, against those of the last ``predictive`` at ``u``."""
     observed, seed = learned.encoder.context.problem.compared, rng.integers(2**63)
     if not (eligible := learned.encoder.spread_rows(observed)).any():
         return None

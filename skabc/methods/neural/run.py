@@ -46,14 +46,14 @@ _COVERED = 0.8
 _SLIGHT = 2.0
 # Nor do they widen it by this factor.
 _WIDER = 1.3
+# Times that suspects are taken back, after which weak evidence makes no more.
+_ACQUITTALS = 2
 # Cells from which a log likelihood is worth emulating.
 _COSTLY = 200
 # The error that an emulator may make in a log weight: on the way, and in the posterior itself.
 _ROUGH, _FINE = 0.25, 0.05
 # Simulations that must have succeeded before anything is learned from them.
 _FEWEST = 20
-# The nearest simulations that set the scan's thresholds, even if they are not all near.
-_FEWEST_SCANNED = 30
 # Simulated numbers that are kept for training, at most: 300 MB.
 _MAX_KEPT = 40_000_000
 
@@ -75,6 +75,7 @@ class Run:
     near: Draws | None = None
     scanning: bool = False  # not before the model has had its chance to explain every row
     scanned: bool = False  # whether a corrected posterior has had its say, which rounds respect
+    n_acquittals: int = 0
     outliers: Outliers | None = None
     settled: bool = False  # whether the region has stopped moving
     trained_on: Mixture | None = None  # the last design
@@ -235,16 +236,18 @@ class Run:
         if self.wide is None or not self.wide.arrived:
             self.near = None
             return
-        self.near = self.temper(self.power(*NEAR), self.design(), max_shrinkage=_MAX_SHRINKAGE**2)
+        self.near = self._near()
         self.scanning |= _alike(before, self.near)
-        if self.scanning and not self.scanned and self.scan(self.near, lenient=True):
-            self.near = self.temper(
-                self.power(*NEAR), self.design(), max_shrinkage=_MAX_SHRINKAGE**2
-            )
+        lenient = self.n_acquittals < _ACQUITTALS
+        if self.scanning and not self.scanned and self.scan(self.near, lenient):
+            self.near = self.acquit(self._near())
         self.settled |= _alike(before, self.near)
 
+    def _near(self) -> Draws:
+        return self.temper(self.power(*NEAR), self.design(), max_shrinkage=_MAX_SHRINKAGE**2)
+
     def acquit(self, near: Draws) -> Draws:
-        """Take the outliers back if the model, fitted with them, explains them after all.
+        """Take back the outliers that the model, fitted with them, explains after all.
 
         Suspects from a tail make the fitted tail thinner, and so come to look guilty. Rows that
         only a very different fit explains, or one beyond the simulations, stay aside.
@@ -252,15 +255,15 @@ class Run:
         if (suspects := self.outliers) is None:
             return near
         of_others, self.outliers = self.log_likelihood(), None
-        plain = self.temper(self.power(*NEAR), self.design(), max_shrinkage=_MAX_SHRINKAGE**2)
+        plain = self._near()
         points = np.vstack([near.best, plain.best])
         [before, after] = self.log_likelihood()(points) - of_others(points)
         slight = after - before < _SLIGHT * suspects.rows.sum()
         slight &= change(*(moments(x.u, x.weights) for x in (plain, near)))[0] < _WIDER
         if slight and plain.weights @ self.learned.inputs.covers(plain.u) > _COVERED:
             self.scan(plain, lenient=False)
-            if self.outliers is None:
-                return plain
+            self.n_acquittals += 1
+            return plain if self.outliers is None else self._near()
         self.outliers = suspects
         return near
 
@@ -327,14 +330,14 @@ class Run:
         if self.rows_aside is None:
             return False
         known = self.kept if known is None else known
-        n_near = self.inside(known.u, draws.proposal, 0.9).sum()
-        order = np.argsort(draws.proposal.log_density(known.u))
-        predictive = known.take(np.sort(order[-max(n_near, _FEWEST_SCANNED) :]))
-        predictive = predictive.take(np.flatnonzero([x is not None for x in predictive.datasets]))
-        if len(predictive.u) < _FEWEST:
+        known = known.take(np.flatnonzero([x is not None for x in known.datasets]))
+        if len(known.u) < _FEWEST:
             return False
+        predictive = known.take(np.argsort(draws.proposal.log_density(known.u)))
         # Simulations that are not near can only be scored at their own parameters.
-        at = predictive.u if n_near < _FEWEST_SCANNED else draws.best.repeat(len(predictive.u), 0)
+        at = np.where(
+            self.inside(predictive.u, draws.proposal, 0.9)[:, None], draws.best, predictive.u
+        )
         before, given = self.outliers, (at, predictive.successes, lenient, self.rng)
         self.outliers = find_outliers(self.learned, draws.best, *given)
         old, new = (x.rows.tolist() if x else None for x in (before, self.outliers))

@@ -10,13 +10,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from skabc.methods.neural.coordinates import Unbounded
 from skabc.methods.neural.polynomials import monomials
 from skabc.samplers.metropolis import States, run_chains
 from skabc.samplers.mixture import Mixture, fit_mixture
-from skabc.samplers.tempering import fit_proposal
+from skabc.samplers.tempering import fit_proposal, next_rise
 from skabc.utils.weights import effective_size, moments, normalise, resample, whitener
 
 # Draws in a step, for each parameter plus one, and the share of them that stays effective.
@@ -82,7 +82,7 @@ def temper(
         if proposal is not None:
             log_ratios += space.log_density(u) - proposal.log_density(u)
         log_ratios = (log_ratios - log_ratios.max()).clip(-1e12)
-        reach = _reach(log_ratios)
+        reach = next_rise(log_ratios, 1.0, _KEPT)
         weights = normalise(reach * log_ratios)
         origin = origin or moments(u, np.full(size, 1 / size))
         proposal = _refit(u, weights, size, None, rng)
@@ -110,17 +110,6 @@ def change(before: tuple[np.ndarray, ...], after: tuple[np.ndarray, ...]) -> tup
     ratios = np.linalg.eigvalsh(whiten.T @ after[1] @ whiten).clip(1e-12)
     shift = np.abs((after[0] - before[0]) @ whiten).max()
     return float(max(np.exp(-np.log(ratios).mean() / 2), ratios[0] ** -0.25)), float(shift)
-
-
-def _reach(log_ratios: np.ndarray) -> float:
-    """The largest power of the ratios, up to 1, that keeps enough effective size."""
-
-    def surplus(log_reach: float) -> float:
-        return effective_size(normalise(np.exp(log_reach) * log_ratios)) - _KEPT * len(log_ratios)
-
-    if surplus(0) >= 0:
-        return 1.0
-    return float(np.exp(optimize.brentq(surplus, np.log(0.1 / -log_ratios.min()), 0, xtol=0.01)))
 
 
 def sample(

@@ -115,13 +115,6 @@ def _counts(axis: NormalScores, datasets: list[np.ndarray]) -> list[np.ndarray]:
     return [count_rows(bins, N_BINS).astype(np.float32) for bins in each]
 
 
-def outlier_notes(outliers: np.ndarray | None) -> list[str]:
-    """A line for a fit's table, if it looked for outliers."""
-    if outliers is None:
-        return []
-    return [f"{outliers.sum()} of {len(outliers):,} observations set aside as outliers."]
-
-
 def _pad(start: int, end: int, expected: np.ndarray) -> tuple[int, int]:
     below, above = (
         int(np.clip(np.searchsorted(side.cumsum(), _PADDING_COST), *_PADDING))
