@@ -159,6 +159,7 @@ class Estimator(BaseEstimator, ABC):
             summary=summary and summary.before_learning(),
             is_whole_sample=is_sample and summary is None,
             by_distance=distance is not None and by_model,
+            takes_normal=getattr(self, "likelihood", None) in ("gaussian", "unbiased"),
             is_sharp=self._is_sharp() and by_model,
             outliers=results.get("outliers_"),
         )

@@ -39,6 +39,8 @@ class Forecasts(Estimator):
     ``outliers_`` are filled in from their neighbours, as in the fit, before they inform others.
     """
 
+    outliers_: np.ndarray | None
+
     def one_step(
         self,
         X: Any = None,
@@ -125,6 +127,15 @@ class Forecasts(Estimator):
         history = pd.Series(np.atleast_2d(problem.observed.T)[j], problem.index)
         drawn = np.atleast_3d(self.forecast(steps, X=X))[..., j]
         return plot.fan(history.rename(problem.labels[j]), drawn, ax=ax)
+
+    def plot_outliers(self, column: Any = 0, *, ax: Any = None) -> "Axes":
+        """Draw one column of the data against its index, and mark the rows set aside."""
+        check_is_fitted(self)
+        if self.outliers_ is None:
+            raise ValueError("Only a fit to 10 or more rows, with outliers='auto', has outliers.")
+        problem, j = self.problem_, self._position(column)
+        values, label = np.atleast_2d(problem.observed.T)[j], problem.labels[j]
+        return plot.flagged_series(values, problem.index, self.outliers_, label=label, ax=ax)
 
     def plot_residuals(self, column: Any = 0, *, ax: Any = None) -> "Figure":
         """Draw a column's residuals from `one_step`. See `skabc.plot.residuals`."""

@@ -37,15 +37,15 @@ _WHOLE_SHARE, _MOST_WHOLE, _WHOLE_NUMBERS = 0.15, 200, 2_000_000
 # More columns, or lags, would drown the regression in statistics.
 _MOST_COLUMNS, _LAGS = 10, 2
 # What is too wide, as a multiple of the sd that the statistics give, and too far off, in sds.
-_TOO_WIDE, _TOO_FAR = 1.4, 0.75
+_TOO_WIDE, _TOO_FAR = 1.4, 0.65
 # At an edge of the support a second sample divides the variance by 4, not 2, and reads as √3
 # times too wide. So this much more is allowed, in full at that posterior's skewness of 2.
 _AT_EDGE = 0.4
 # Data with a statistic beyond those of all simulations may hold outliers, which move the statistics
 # but not a robust fit. Then only this many sds are too far.
-_TOO_FAR_FOR_OUTLIERS = 2.0
-# Rows are left out beyond the range of these shares of the data sets.
-_RANGES = (1.0, 0.9)
+_TOO_FAR_FOR_OUTLIERS = 1.5
+# The skewness at which a summary is far from normal.
+_SKEWED = 0.6
 # Simulations for each row of a regression that let each residual be a statistic of its own.
 # With fewer, so many statistics would blur the others.
 _PER_ROW = 30
@@ -53,7 +53,7 @@ _PER_ROW = 30
 _FEWEST_VALUES = 8
 # Standard errors that a shift must stand out by: a fit has many parameters, and few faults. The
 # second is for an error of which only an upper bound is known.
-_MARGIN, _BOUND_MARGIN = 3.5, 2.5
+_MARGIN, _BOUND_MARGIN = 3.5, 2.0
 # The quantiles at which distribution functions are compared, and the ridge penalties tried.
 _LEVELS, _PENALTIES = np.linspace(0, 1, 21), np.logspace(-6, 1, 8)
 
@@ -66,6 +66,7 @@ class Answer(NamedTuple):
     summary: Statistic | None  # if the data were compared by the user's summaries
     is_whole_sample: bool  # if they were compared as samples
     by_distance: bool  # whether simulations were taken to be as noisy as the data
+    takes_normal: bool  # whether the summaries were taken to be normal
     is_sharp: bool  # whether it aims at all the information, with no width added on request
     outliers: np.ndarray | None  # ending with the rows that were compared
 
@@ -120,7 +121,7 @@ def check_answer(simulation: Simulation, answer: Answer, rng: np.random.Generato
         return Findings()
     if not min(lengths) / LONGER <= n <= max(lengths) * LONGER:
         return Findings(_other_length(int(np.median(lengths)), n) if answer.by_distance else None)
-    statistic, samples = answer.summary, [observed] * 3
+    statistic, samples = answer.summary, [observed] * 2
     if answer.is_whole_sample:
         if n <= 2:
             return Findings()
@@ -131,31 +132,46 @@ def check_answer(simulation: Simulation, answer: Answer, rng: np.random.Generato
         is_regression = simulation.problem.covariates is not None and set(lengths) == {n}
         by_row = is_regression and size >= _PER_ROW * n
         statistic = _FirstColumns(observed, datasets, by_row)
-        for j, level in enumerate(_RANGES, 1):
-            ordinary = _ordinary(observed, datasets, answer.outliers, level)
-            # A row that is a statistic cannot be left out, so a simulated one takes its place.
-            filled = np.where(ordinary, observed.T, datasets[0].T).T if by_row else None
-            samples[j] = observed[ordinary] if filled is None else filled
+        samples[1] = _ordinary(observed, datasets, answer.outliers, by_row)
     if statistic is None or not answer.is_sharp:
         return Findings()
     points, targets = draw(size - n_whole), np.vstack([statistic(x[None]) for x in samples])
     values = simulation.run(points, statistic, targets.shape[1:])
     if (kept := ~np.isnan(values[:, 0])).sum() < _FEWEST / 2:
         return Findings()
+    if answer.takes_normal and (message := _skewed(points[kept], values[kept])):
+        return Findings(message)
     # A fitted mean and scale cost the first sample rows that they do not cost the second.
     slack = (n - 1) / (n - 2) if answer.is_whole_sample else 1.0
     return _compare(simulation.prior, answer, points[kept], values[kept], targets, slack)
 
 
 def _ordinary(
-    observed: np.ndarray, datasets: list[np.ndarray], outliers: Any, level: float
+    observed: np.ndarray, datasets: list[np.ndarray], outliers: Any, by_row: bool
 ) -> np.ndarray:
-    """The rows that are not set aside, nor beyond the range of this share of the data sets."""
+    """The rows that are not set aside, nor beyond the range of the data sets."""
     ends, n = np.array([[-np.fmin.reduce(x), np.fmax.reduce(x)] for x in datasets]), len(observed)
-    below, above = np.quantile(np.nan_to_num(ends, nan=np.inf), level, axis=0, method="higher")
+    below, above = np.nan_to_num(ends, nan=np.inf).max(axis=0)
     beyond = (observed < -below) | (observed > above)
     odd = beyond.reshape(n, -1).any(axis=1) | (False if outliers is None else outliers[-n:])
-    return ~odd | (odd.all() or np.isnan(observed).any())
+    kept = ~odd | (odd.all() or np.isnan(observed).any())
+    # A row that is a statistic cannot be left out, so a simulated one takes its place.
+    return np.where(kept, observed.T, datasets[0].T).T if by_row else observed[kept]
+
+
+def _skewed(points: np.ndarray, values: np.ndarray) -> str | None:
+    """A warning if a summary, given the parameters, is far from normal."""
+    design = np.column_stack([np.ones(len(points)), stats.rankdata(points, axis=0) / len(points)])
+    residuals = values - design @ np.linalg.lstsq(design, values)[0]
+    cubes = np.nan_to_num(stats.zscore(residuals).T) ** 3
+    skews = np.abs(cubes.mean(axis=1))
+    if (skews < np.maximum(_SKEWED, _MARGIN * stats.sem(cubes, axis=1))).all():
+        return None
+    return (
+        f"A summary has a skewness of {skews.max():.1f}, and is taken to be normal, so the "
+        "posterior's width and tails may be wrong. Transform it, or use "
+        "likelihood='semiparametric' or NeuralLikelihood."
+    )
 
 
 def _unlike(observed: np.ndarray, datasets: list[np.ndarray]) -> str | None:
@@ -212,7 +228,7 @@ def _compare(
 ) -> Findings:
     """Regress the parameters on statistics ``(n, f)``, and judge the answer's width and place.
 
-    The ``targets`` are the statistics of all the rows, and of those within each of the ranges.
+    The ``targets`` are the statistics of all the rows, and of the ordinary ones.
     ``slack`` multiplies what counts as too wide and too far.
     """
     parameters = prior.values(points)
@@ -234,16 +250,16 @@ def _compare(
         slopes = np.linalg.lstsq(z, heights - heights.mean())[0]
         found = found + (z - fitted).T @ (z - fitted) / n @ slopes
 
-    # The fullest data that the model could have made are judged, or else those that agree best.
+    # The fullest data that the model could have made are judged, or else the ordinary rows.
     axes, sizes, _ = np.linalg.svd(values.T, full_matrices=False)
-    possible = _within(targets[:2], values, axes / np.hypot(sizes, np.sqrt(n * _PENALTIES[2])))
-    chosen = possible.argmax() if possible.any() else np.linalg.norm(found, axis=1).argmin()
+    possible = _within(targets, values, axes / np.hypot(sizes, np.sqrt(n * _PENALTIES[2])))
+    chosen = 0 if possible[0] else 1
     factors = sizes / (sizes**2 + np.atleast_1d(ridge.alpha_)[:, None])
     errors = gain * np.sqrt(unexplained * (factors**2 @ (targets[chosen] @ axes) ** 2 + 1 / n))
     blindness = gain * unexplained * np.sqrt((1 - widths**2).clip(0))
     shifts = pd.Series(gain * found[chosen], names)
     limits = np.maximum(
-        slack * _TOO_FAR + errors if possible.any() else _TOO_FAR_FOR_OUTLIERS + _MARGIN * errors,
+        slack * _TOO_FAR if possible.any() else _TOO_FAR_FOR_OUTLIERS + errors,
         np.hypot(_MARGIN * errors, _BOUND_MARGIN * blindness),
     )
     # The relative error of a width is about √(2 / n).

@@ -15,7 +15,6 @@ from skabc.methods.neural.structure import Datasets
 from skabc.methods.outliers.notes import doubtful
 from skabc.methods.outliers.scan import MANY_OUTLIERS
 from skabc.problem.naming import row_labels
-from skabc.utils.autocorrelation import standardise
 from skabc.utils.derived import entry_names
 from skabc.utils.text import first_few
 from skabc.utils.weights import moments, normalise, resample, whitener
@@ -119,7 +118,7 @@ def _training_errors(run: Run, stage: Stage, values: np.ndarray) -> np.ndarray:
     if run.few:
         return _spread_of_members(run, stage, values)
     rows = resample(posterior.weights, 32 * (run.space.dim + 1), rng)
-    mean, covariance = moments(np.hstack([posterior.u, values]), posterior.weights)
+    covariance = moments(np.hstack([posterior.u, values]), posterior.weights)[1]
     d, modes = run.space.dim, stage.correction.modes
     whiten = whitener(covariance[:d, :d])
     slopes = whiten @ whiten.T @ covariance[:d, d:]
@@ -235,7 +234,7 @@ def _doubts(run: Run, stage: Stage) -> list[str]:
     )
     # To first order, a further factor moves a mean by its covariance with the factor's logarithm.
     values = run.problem.prior.values(run.space.points(u))
-    pull = (entire - others) @ standardise(values.T).T / len(u)
+    pull = (entire - others) @ np.nan_to_num(stats.zscore(values)) / len(u)
     return [doubtful(pd.Series(pull, run.problem.prior.names))] * bool(abs(pull).max() > _PULLED)
 
 

@@ -6,12 +6,12 @@ from scipy import stats
 
 from skabc.methods.synthetic.robust import LARGE
 from skabc.summaries import JointSummary
+from skabc.utils.text import first_few
 
 # A summary with less than this share of its variation to itself repeats the others.
 _DEPENDENT = 1e-10
 # The chance that a right model with normal summaries is called a misfit.
 _FALSE_ALARM = 0.001
-_MAX_NAMED = 5
 
 
 def check_summaries(statistics: np.ndarray, names: list[str], shrunk: bool) -> None:
@@ -21,7 +21,7 @@ def check_summaries(statistics: np.ndarray, names: list[str], shrunk: bool) -> N
     if constant := [n for n, column in zip(names, statistics.T, strict=True) if not np.ptp(column)]:
         raise ValueError(
             f"Some summaries have one value in all of {len(statistics)} simulations from the "
-            f"prior, so they have no density: {_listed(constant)}. Drop them."
+            f"prior, so they have no density: {first_few(constant)}. Drop them."
         )
     if shrunk or len(statistics) < len(names) + 10:
         return
@@ -34,7 +34,7 @@ def check_summaries(statistics: np.ndarray, names: list[str], shrunk: bool) -> N
     if dependent := [name for name, share in zip(names, own, strict=True) if share < _DEPENDENT]:
         raise ValueError(
             "Some summaries are linear in those before them, so their covariance is singular: "
-            f"{_listed(dependent)}. Drop them, or set shrinkage."
+            f"{first_few(dependent)}. Drop them, or set shrinkage."
         )
 
 
@@ -55,7 +55,7 @@ def misfit(outputs: np.ndarray, table: pd.DataFrame, n_replicates: int, shrunk: 
     f, m = len(table), n_replicates
     if table["unmatched"].any():
         worst = table.loc[table["unmatched"], "residual"].sort_values(key=abs, ascending=False)
-        detail = _listed([f"{name} is {value:+.1f} sd off" for name, value in worst.items()])
+        detail = first_few([f"{name} is {value:+.1f} sd off" for name, value in worst.items()])
     elif shrunk:  # The distance then has no known law.
         return None
     else:
@@ -69,7 +69,3 @@ def misfit(outputs: np.ndarray, table: pd.DataFrame, n_replicates: int, shrunk: 
         "sensible value. Change the model or the prior, or use robust='variance' or 'mean' with "
         "the Gaussian likelihood."
     )
-
-
-def _listed(items: list[str]) -> str:
-    return ", ".join(items[:_MAX_NAMED]) + ", ..." * (len(items) > _MAX_NAMED)
