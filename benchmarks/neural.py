@@ -14,13 +14,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-from neural_problems import OTHERS, TASKS, TUNED, real_problems
+from neural_fresh import FRESH
+from neural_problems import OTHERS, TUNED, real_problems
 
 import skabc
 from skabc.methods.neural import tempering
 from skabc.methods.neural.coordinates import Unbounded
 from skabc.samplers.mixture import Mixture
 
+TASKS = {task.__name__: task for task in TUNED + FRESH + OTHERS}
 RESULTS = Path(__file__).parent / "results" / "neural"
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -121,7 +123,7 @@ def compare(labels, options, spoil=None):
 
 
 def accuracy(options):
-    compare([task.__name__ for task in TUNED + OTHERS], options)
+    compare([task.__name__ for task in TUNED + FRESH], options)
 
 
 def sizes(options):
@@ -180,7 +182,7 @@ def calibration(options):
         given = {"n_simulations": int(options.budget), "verbose": False}
         estimator = skabc.NeuralLikelihood(task.simulator, task.prior, **given)
         found = skabc.diagnostics.check_calibration(
-            estimator, task.n, n_replications=options.datasets, reuse=True, random_state=0
+            estimator, task.n, n_replications=options.datasets, random_state=0
         )
         return {"passed": bool(found.passed), "ranks": found.ranks.to_numpy()}
 

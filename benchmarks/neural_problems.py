@@ -402,7 +402,16 @@ def real_problems(folder):
     }
 
 
-# The method's constants were chosen on the first set, and not on the second.
 TUNED = [g_and_k, garch, volatility, arma, switching, probit, tobit]
-OTHERS = [counts, ordered, missing, trend, long_memory, censored]
-TASKS = {task.__name__: task for task in [*TUNED, *OTHERS, panel, regression, mixture, gaussian]}
+OTHERS = [
+    counts,
+    ordered,
+    missing,
+    trend,
+    long_memory,
+    censored,
+    panel,
+    regression,
+    mixture,
+    gaussian,
+]

@@ -18,9 +18,9 @@ _REACH = 12.0
 _MAX_EPOCHS = 25
 # Even a few cells get this many steps, and then held-out cells say where to stop.
 _MIN_STEPS = 200
-# The first rate of training, and the passes beyond which it grows by their root: its noise keeps a
-# network from learning the cells by heart.
-_RATE, _SAFE_EPOCHS = 0.006, 4
+# The first rate of training: up to so many passes, and at the most. The noise of a high rate keeps
+# a network from learning the cells by heart.
+_SAFE_EPOCHS, _RATES = 4, (0.006, 0.02)
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Density:
             table[part] = np.vstack(blank._arrays(inputs, cells.take(own[part]))).T
         epochs = n_steps * BATCH / len(own)
         watch = score if epochs > _MAX_EPOCHS else None
-        rate = _RATE * np.sqrt(np.clip(epochs, _SAFE_EPOCHS, _MAX_EPOCHS) / _SAFE_EPOCHS)
+        rate = np.interp(epochs, (_SAFE_EPOCHS, _MAX_EPOCHS), _RATES)
         weights = train(weights, fixed, form, table, n_steps, rate, rng, watch)
         return cls(form, centre, scale, fixed, weights)
 

@@ -22,6 +22,8 @@ from skabc.utils.samples import is_sorted
 _BLOCK, _DESCRIBED = 50_000, 40_000
 # A series has exploded where its sd is this many times the data's, and most simulations'.
 _EXPLODED = 10.0
+# A series is near the data within this many times their range.
+_NEAR = 5.0
 # The place in a series, as a share of it, at which a row is twice as likely to be trained on.
 _EARLY = 0.03
 
@@ -75,13 +77,23 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, problem: Problem, structure: Structure, datasets: Datasets, rng: np.random.Generator
+        cls,
+        problem: Problem,
+        structure: Structure,
+        datasets: Datasets,
+        rng: np.random.Generator,
+        anchored: bool = False,
     ) -> Self:
-        """Describe simulations, of which some have succeeded."""
+        """Describe simulations, of which some have succeeded.
+
+        If ``anchored``, series that wander far from the data do not set the scales.
+        """
         observed = _table(problem.compared, structure)
         tables = [_table(x, structure) for x in datasets if x is not None]
         lengths, k = np.array([len(x) for x in tables]), observed.shape[1]
         _check_shapes(problem, structure, observed, tables)
+        if anchored and structure.memory:
+            tables = _near(observed, tables)
         each = max(_DESCRIBED // len(tables), 20)
         some = [x if len(x) <= each else x[rng.choice(len(x), each, replace=False)] for x in tables]
         owners = np.arange(len(some)).repeat([len(x) for x in some])
@@ -90,13 +102,14 @@ class Encoder:
         length = success = None
         if np.ptp(lengths):
             length = describe(lengths.astype(float), np.arange(len(lengths)))
-        if len(tables) < len(datasets):
-            shares = np.array([1e-9, len(datasets) - len(tables), len(tables)]) / len(datasets)
+        if len(lengths) < len(datasets):
+            shares = np.array([1e-9, len(datasets) - len(lengths), len(lengths)]) / len(datasets)
             success = Outcome(np.array([0.0, 1.0]), shares, 0.0, (-np.inf, np.inf), None)
         missing = blank is not None or any(np.isnan(column.atoms).any() for column in columns)
         encoder = cls(Context(problem, structure, missing), columns, blank, length, success)
         if not structure.position:
             return encoder
+        lengths = np.array([len(x) for x in tables])
         m = int(np.quantile(lengths, 0.25, method="lower"))
         chosen = rng.permutation(np.flatnonzero(lengths >= m))[: max(3 * _DESCRIBED // (m * k), 8)]
         stack = encoder._arrange(np.stack([tables[i][:m] for i in chosen]))
@@ -241,6 +254,15 @@ class Encoder:
         table = _table(dataset, self.context.structure)
         terms = [c.log_jacobian(x).sum() for c, x in zip(self.columns, table.T, strict=True)]
         return float(np.delete(terms, list(self.context.structure.unmatched)).sum())
+
+
+def _near(observed: np.ndarray, tables: list[np.ndarray]) -> list[np.ndarray]:
+    """The tables that keep near the data's range, and in any case the nearest."""
+    low, high = np.fmin.reduce(observed), np.fmax.reduce(observed)
+    widths = np.where(high > low, high - low, np.inf)
+    gaps = np.array([np.nan_to_num(np.fmax(low - x, x - high) / widths).max() for x in tables])
+    limit = max(_NEAR, np.quantile(gaps, 0.25, method="higher"))
+    return [x for x, gap in zip(tables, gaps, strict=True) if gap <= limit]
 
 
 def _blank(observed: np.ndarray, columns: tuple[Outcome, ...]) -> Any:

@@ -53,7 +53,7 @@ class Learned:
     ) -> Self:
         """Train on simulations, from the ``previous`` networks where they suit."""
         inputs = Inputs.fit(Unbounded(problem.prior), u)
-        encoder = Encoder.fit(problem, structure, datasets, rng)
+        encoder = Encoder.fit(problem, structure, datasets, rng, anchored=previous is not None)
         n_cells = min(_CELLS_PER_STEP * n_steps, _MAX_CELLS // len(encoder.columns))
         datasets = encoder.unsorted(datasets, rng)
         factors = encoder(datasets, n_rows=n_cells // len(u) + 1, rng=rng)
