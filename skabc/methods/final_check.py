@@ -258,10 +258,11 @@ def _compare(
     errors = gain * np.sqrt(unexplained * (factors**2 @ (targets[chosen] @ axes) ** 2 + 1 / n))
     blindness = gain * unexplained * np.sqrt((1 - widths**2).clip(0))
     shifts = pd.Series(gain * found[chosen], names)
-    limits = np.maximum(
-        slack * _TOO_FAR if possible.any() else _TOO_FAR_FOR_OUTLIERS + errors,
-        np.hypot(_MARGIN * errors, _BOUND_MARGIN * blindness),
-    )
+    # Rows left out of the data, but not of the simulations, blur the comparison further.
+    limits = (
+        slack * _TOO_FAR if possible.any() else _TOO_FAR_FOR_OUTLIERS
+    ) + chosen * _BOUND_MARGIN * errors
+    limits = np.maximum(limits, np.hypot(_MARGIN * errors, _BOUND_MARGIN * blindness))
     # The relative error of a width is about √(2 / n).
     too_wide = _TOO_WIDE + _AT_EDGE * np.minimum(stats.skew(z) ** 2 / 4, 1)
     wide = widths[widths > slack * too_wide * np.exp(np.sqrt(2 / n))]

@@ -186,3 +186,22 @@ def test_a_model_may_have_no_free_parameter():
     found = compare_models(models, [14], summary=np.sum, n_simulations=10_000, random_state=0)
     exact = np.append(stats.binom.pmf(14, 20, [0.5, 0.6]), 1 / 21)
     np.testing.assert_array_less(abs(found.probabilities - exact / exact.sum()), 4 * found.errors)
+
+
+def test_a_summary_may_take_the_groups():
+    """The mean of the groups' sums is sufficient, and the data favour the first model by e^2.5."""
+
+    def simulate(mu, groups, size, rng):
+        return rng.normal(mu, 1, size)
+
+    models = {"a": (simulate, {"mu": 0.0}), "b": (simulate, {"mu": 0.5})}
+    found = compare_models(
+        models,
+        np.linspace(-1, 1, 20),
+        groups=np.arange(20) // 5,
+        summary=lambda y, groups: np.bincount(groups, y).mean(),
+        n_simulations=10_000,
+        n_particles=300,
+        random_state=0,
+    )
+    assert found.probabilities["a"] == pytest.approx(1 / (1 + np.exp(-2.5)), abs=0.05)

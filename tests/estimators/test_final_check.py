@@ -116,3 +116,18 @@ def test_a_distance_that_is_blind_to_the_order_of_rows_is_told():
     y = skabc.datasets.make_moving_average(100, theta=-0.7, random_state=0)
     fit = make("cvm", skabc.models.MovingAverage(1), None).fit(y)
     assert "the order of the rows" in fit.warnings_[-1]
+
+
+@pytest.mark.parametrize(("summary", "told"), [(np.mean, False), (np.var, True)])
+def test_a_skewed_summary_that_is_taken_to_be_normal_is_told(summary, told):
+    """The variance of five normal rows has a skewness of √2."""
+    prior = (
+        {"mu": stats.norm(0, 3), "sigma": 1.0}
+        if summary is np.mean
+        else {"mu": 0.0, "sigma": stats.uniform(0.5, 1)}
+    )
+    summary = skabc.vectorized(lambda y, f=summary: f(y, axis=1))
+    estimator = skabc.SyntheticLikelihood(
+        skabc.models.Normal(), prior, summary=summary, random_state=0
+    )
+    assert ("skewness" in " ".join(estimator.fit([-1.2, -0.5, 0, 0.6, 1.3]).warnings_)) == told

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -6,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import skabc
 from skabc.methods.ignored import GROUPS, LENGTH, ORDER, ignored
+from skabc.methods.learned_score import BLUNTED, Scored
 from skabc.preprocessing import LagEmbedding
 
 N, PRIOR = 80, {"rho": stats.uniform(-0.9, 1.8)}
@@ -25,6 +28,7 @@ SIMULATORS = {
     "shared shock": (lambda rho, size, rng: rng.normal(*rng.exponential(size=2), size), []),
     "thinned": (lambda rho, size, rng: rng.normal(rho, 1, rng.binomial(size, 0.9)), []),
     "series": (autoregression, [ORDER]),
+    "dated": (lambda rho, size, rng: np.c_[:size, autoregression(rho, size, rng)], [ORDER]),
     "trend": (lambda rho, size, rng: rng.normal(rho * np.linspace(-1, 1, size)), [ORDER]),
     "arrivals": (lambda rho, size, rng: rng.normal(size=rng.poisson(size * (1 + rho))), [LENGTH]),
     "panel": (lambda rho, groups, size, rng: rng.normal(rho, 1, size), [GROUPS]),
@@ -35,7 +39,9 @@ SIMULATORS = {
 def test_what_a_distance_would_ignore_is_found(name):
     (simulator, expected), rng = SIMULATORS[name], np.random.default_rng(1)
     given = {"groups": np.arange(N) // 8} if name == "panel" else {}
-    problem = skabc.CvMABC(simulator, PRIOR).problem(Y, **given)
+    problem = skabc.CvMABC(simulator, PRIOR).problem(
+        np.c_[:N, Y] if name == "dated" else Y, **given
+    )
     points = rng.uniform(-0.9, 0.9, (16, 1)).repeat(2, axis=0)
     datasets = [1.0 * simulator(rho, **given, size=N, rng=rng) for [rho] in points]
     assert ignored(problem, points, datasets, rng) == expected
@@ -85,3 +91,16 @@ def test_minimum_distance_on_the_score_is_least_squares_and_resumes(tmp_path):
     first, size = estimator.params_, len(skabc.Simulations.load(tmp_path / "fit"))
     assert estimator.fit(X, y).params_.equals(first)
     assert len(skabc.Simulations.load(tmp_path / "fit")) == size
+
+
+@pytest.mark.parametrize("tolerance", [None, 1.0])
+def test_a_blunt_score_gives_way_to_the_learned_posterior_or_is_told(tolerance, monkeypatch):
+    monkeypatch.setattr(Scored, "is_blunted", lambda *_: True)
+    options = {"n_simulations": 3000, "n_particles": 100, "tolerance": tolerance}
+    with warnings.catch_warnings(action="ignore"):
+        fitted = skabc.CalibratedABC(autoregression, PRIOR, random_state=0, **options).fit(Y)
+    exact = np.sum(Y[:-1] ** 2) ** -0.5
+    if tolerance is None:
+        assert fitted.tolerance_ == 0
+        assert fitted.posterior_.std()["rho"] == pytest.approx(exact, rel=0.3)
+    assert (BLUNTED in fitted.warnings_) == (tolerance is not None)

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from skabc import NeuralLikelihood, Prior, Simulations, vectorized
-from skabc.diagnostics import compare_models
+from skabc.diagnostics import check_calibration, compare_models
 from skabc.model_selection import replicate
 
 PRIOR = {"mu": stats.norm(0, 10), "sigma": stats.uniform(0, 10)}
@@ -89,6 +89,26 @@ def test_outliers_are_set_aside():
     estimator = fit(np.r_[Y[:50], [11.0] * 5, -40, Y[50:]])
     assert np.flatnonzero(estimator.outliers_).tolist() == list(range(50, 56))
     assert_exact(estimator, *normal_posterior(Y))
+
+
+def test_a_rare_row_that_is_set_aside_and_matters_is_told():
+    y = 3 + 2 * np.append(stats.norm.ppf((np.arange(99) + 0.5) / 99), 4.7)
+    with pytest.warns(ConvergenceWarning, match=r"rare under the model.*sigma \+1"):
+        estimator = fit(y)
+    np.testing.assert_allclose(estimator.plot_outliers().lines[1].get_xydata(), [[99, y[-1]]])
+
+
+def test_a_calibration_check_costs_the_simulations_of_ten_fits():
+    calls = []
+
+    @vectorized
+    def counted(mu, sigma, size, rng):
+        calls.append(size[0])
+        return normal(mu, sigma, size, rng)
+
+    estimator = NeuralLikelihood(counted, PRIOR, n_simulations=300)
+    assert check_calibration(estimator, len(Y), n_replications=20, random_state=0).passed
+    assert sum(calls) <= 3000
 
 
 def test_an_outlier_that_is_kept_is_beyond_the_networks():

@@ -13,13 +13,12 @@ LABELS = st.lists(st.integers(0, 3), min_size=8, max_size=25).map(np.array)
 
 
 @given(LABELS, st.sampled_from([-0.6, 0.0, 0.9, 1.0]))
-def test_averages_are_of_the_earlier_rows_of_a_group(groups, decay):
+def test_totals_are_of_the_earlier_rows_of_a_group(groups, decay):
     x = np.random.default_rng(0).normal(size=len(groups))
     layout = Layout.of(Problem(None, PRIOR, x, groups=groups), len(x), np.empty((len(x), 0)))
-    for row, got in zip(layout.order, layout.average(x[layout.order], decay, 2.0), strict=True):
-        past = np.r_[x[:row][groups[:row] == groups[row]][::-1], 2.0]
-        weights = decay ** np.arange(len(past)) * np.r_[np.ones(len(past) - 1), 0.5]
-        np.testing.assert_allclose(got, weights @ past / np.abs(weights).sum(), atol=1e-9)
+    for row, got in zip(layout.order, layout.total(x[layout.order], decay), strict=True):
+        past = x[:row][groups[:row] == groups[row]][::-1]
+        np.testing.assert_allclose(got, decay ** np.arange(len(past)) @ past, atol=1e-9)
 
 
 @given(LABELS, st.integers(0, 7), st.integers(0, 1))
@@ -53,3 +52,13 @@ def test_a_gap_is_filled_as_by_a_smoother():
 def test_a_season_adds_its_lag():
     codes = series([0.3] + [0] * 10 + [0.5], (60, 1, 300))
     assert 12 in Context(Problem(None, PRIOR, codes[0, 0]), MEMORY, False).fit(codes).lags
+
+
+def test_series_that_explode_do_not_set_the_scale():
+    rng = np.random.default_rng(0)
+    slopes = np.repeat([0.5, 1.2], [15, 25])
+    datasets = [signal.lfilter([1], [1, -slope], rng.normal(size=100)) for slope in slopes]
+    problem = Problem(None, PRIOR, datasets[0])
+    free, anchored = (Encoder.fit(problem, MEMORY, datasets, rng, x) for x in (False, True))
+    assert free.columns[0].scale > 10
+    np.testing.assert_allclose(anchored.columns[0].scale, 0.75**-0.5, rtol=0.15)

@@ -33,8 +33,10 @@ CASES = {
     "season": (lambda a, e: filtered(e(N), 12), {}, MEMORY),
     "volatility": (lambda a, e: np.exp(filtered(filtered(e(N)))) * e(N), {}, MEMORY),
     "running total": (lambda a, e: np.cumsum(e(N) ** 2), {}, MEMORY),
-    "shared shock": (lambda a, e: a + 0.3 * e(1) + e(N), {}, MEMORY),
+    "shared shock": (lambda a, e: a + 0.3 * e(1) + e(N), {}, replace(MEMORY, shared=True)),
     "random effects": (lambda a, e: 0.4 * e(40)[GROUPS] + e(N), {"groups": GROUPS}, MEMORY),
+    "series beside ones": (lambda a, e: np.c_[np.ones(N), filtered(e(N))], {}, MEMORY),
+    "series beside time": (lambda a, e: np.c_[np.arange(N), filtered(e(N))], {}, MEMORY),
     "summaries": (lambda a, e: a + np.arange(8) + e(8), {}, Structure(vector=True)),
 }
 
@@ -43,9 +45,9 @@ CASES = {
 def test_pairs_show_what_a_row_depends_on(case):
     (simulate, given, expected), rng = CASES[case], np.random.default_rng(0)
     pairs = [
-        tuple(simulate(a, rng.standard_normal)[:, None] for _ in range(2))
+        tuple(np.c_[simulate(a, rng.standard_normal)] for _ in range(2))
         for a in rng.normal(size=48)
     ]
-    problem = Problem(None, PRIOR, pairs[0][0][:, 0], **given)
+    problem = Problem(None, PRIOR, pairs[0][0].squeeze(), **given)
     assert replace(find_structure(problem, pairs, "auto"), patterned=False) == expected
     assert find_structure(problem, pairs, "independent") == NOTHING

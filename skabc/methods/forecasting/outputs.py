@@ -14,4 +14,4 @@ from skabc.methods.neural.outcomes import Form
 def stacked(weights: Any, fixed: Any, inputs: Any, context: Any, cells: Any, form: Form) -> Any:
     """``(rows, cells)``: the log density, and then the fields of `network.Law` in their order."""
     density = network.log_density(weights, fixed, inputs, context, cells, form)
-    return jnp.vstack([density, *network._law(weights, fixed, inputs, context)])
+    return jnp.vstack([density, *network.law_of(weights, fixed, inputs, context)])

@@ -54,7 +54,7 @@ class Predictor:
 
     def codes(self, values: np.ndarray, aside: np.ndarray | None = None) -> np.ndarray:
         """What later rows see of values. The fitted rows ``aside`` are filled in, as in the fit."""
-        codes = self.encoder._codes(values)
+        codes = self.encoder.codes(values)
         codes = codes if self.context.missing else np.nan_to_num(codes)
         if aside is not None and aside.any():
             # Only from the fitted rows, or a held-out row would inform its own prediction.
@@ -89,8 +89,8 @@ class Predictor:
 
         outcome, members = self.encoder.columns[j], self.learned.members
         shape, inputs = (len(u), features.shape[2]), self.learned.inputs(u)
-        codes = self.encoder._codes(values).swapaxes(0, 1)
-        earlier = self.encoder._earlier(codes.reshape(len(codes), -1), j)
+        codes = self.encoder.codes(values).swapaxes(0, 1)
+        earlier = self.encoder.earlier(codes.reshape(len(codes), -1), j)
         parts = (
             features,
             earlier.reshape(len(earlier), *codes.shape[1:]),
@@ -102,7 +102,7 @@ class Predictor:
         for i, member in enumerate(members[: len(u)]):
             own = [np.broadcast_to(x, (len(x), *shape))[:, i :: len(members)] for x in parts]
             *context, cells, [owners] = (x.reshape(len(x), own[-1].size) for x in own)
-            found = member[j]._by_cell(
+            found = member[j].by_cell(
                 stacked, inputs, Cells(np.vstack(context, dtype=np.float32), cells, owners, owners)
             )
             outputs = outputs if i else np.empty((len(found), *shape))

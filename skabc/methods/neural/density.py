@@ -105,14 +105,14 @@ class Density:
             cells.codes,
         ]
 
-    def _by_cell(self, function: Any, inputs: np.ndarray, cells: Cells) -> np.ndarray:
+    def by_cell(self, function: Any, inputs: np.ndarray, cells: Cells) -> np.ndarray:
         return in_blocks(function, self, self._arrays(inputs, cells), _CALL)
 
     def with_ranks(self, inputs: np.ndarray, cells: Cells) -> np.ndarray:
         """``(3, n)``: each cell's log density, and the distribution function at its two ends."""
         from skabc.methods.neural import network
 
-        return self._by_cell(network.with_ranks, inputs, cells)
+        return self.by_cell(network.with_ranks, inputs, cells)
 
     def by_owner(self, inputs: np.ndarray, cells: Cells) -> np.ndarray:
         """``(data sets,)``: the log density of each one's cells, at its own inputs."""
@@ -124,7 +124,7 @@ class Density:
 
         if not len(cells.rows):
             return np.zeros((len(inputs), 1 + inputs.shape[1]))
-        terms = np.nan_to_num(self._by_cell(network.with_gradient, inputs, cells))
+        terms = np.nan_to_num(self.by_cell(network.with_gradient, inputs, cells))
         return np.column_stack([np.bincount(cells.owners, term, len(inputs)) for term in terms])
 
     def on_grid(self, inputs: np.ndarray, cells: Cells) -> np.ndarray:

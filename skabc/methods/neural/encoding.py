@@ -113,7 +113,7 @@ class Encoder:
         m = int(np.quantile(lengths, 0.25, method="lower"))
         chosen = rng.permutation(np.flatnonzero(lengths >= m))[: max(3 * _DESCRIBED // (m * k), 8)]
         stack = encoder._arrange(np.stack([tables[i][:m] for i in chosen]))
-        codes = encoder._codes(stack)
+        codes = encoder.codes(stack)
         sizes = np.abs(np.nan_to_num(codes)).max(axis=(1, 2))
         tame = sizes <= max(_EXPLODED**2, np.quantile(sizes, 0.4))
         return replace(encoder, context=encoder.context.fit(codes[tame]))
@@ -125,7 +125,7 @@ class Encoder:
             stack = np.where(np.resize(self.blank, stack.shape[1:]), np.nan, stack)
         return stack[:, self.context.layout(m).order].swapaxes(1, 2)
 
-    def _codes(self, values: np.ndarray) -> np.ndarray:
+    def codes(self, values: np.ndarray) -> np.ndarray:
         return np.stack([c.as_context(values[:, j]) for j, c in enumerate(self.columns)], axis=1)
 
     def __call__(
@@ -144,7 +144,7 @@ class Encoder:
         parts: list[list[Cells]] = [[] for _ in self.columns]
         for owners, stack in self._stacks(datasets):
             m, values = stack.shape[1], self._arrange(stack)
-            layout, codes = self.context.layout(m), self._codes(values)
+            layout, codes = self.context.layout(m), self.codes(values)
             rows = np.arange(m)
             if rng is not None and n_rows is not None:
                 rows = self._for_training(m, min(n_rows, m), rng)
@@ -158,7 +158,7 @@ class Encoder:
             places = owners.repeat(len(rows)), np.tile(layout.order[rows], len(owners))
             for j, outcome in enumerate(self.columns):
                 column = values[:, j, rows].ravel()
-                context = np.vstack([features, self._earlier(current, j)], dtype=np.float32)
+                context = np.vstack([features, self.earlier(current, j)], dtype=np.float32)
                 cells = Cells(context, outcome.encode(column), *places)
                 known = ~np.isnan(column) | (cells.codes[2] > 0)
                 parts[j].append(cells if known.all() else cells.take(known))
@@ -216,7 +216,7 @@ class Encoder:
         pairs = zip(self.columns, _table(dataset, self.context.structure).T, strict=True)
         return np.any([(c.which_atom(x) == 0) & ~np.isnan(x) for c, x in pairs], axis=0)
 
-    def _earlier(self, codes: np.ndarray, j: int) -> np.ndarray:
+    def earlier(self, codes: np.ndarray, j: int) -> np.ndarray:
         """The columns before the j-th, and zeros for the others, so that all have one shape."""
         earlier = np.where(np.arange(len(codes) - 1)[:, None] < j, codes[:-1], 0)
         filled = squash(np.nan_to_num(earlier))

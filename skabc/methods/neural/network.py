@@ -75,7 +75,7 @@ def initial_weights(n_inputs: int, n_context: int, form: Form, rng: np.random.Ge
     return weights
 
 
-def _law(weights: Weights, fixed: Weights, inputs: Any, context: Any) -> Law:
+def law_of(weights: Weights, fixed: Weights, inputs: Any, context: Any) -> Law:
     """``inputs`` is ``(d, cells)``, or ``(d, 1)`` if the cells share their parameters."""
     linear = fixed["on_inputs"] @ inputs + fixed["on_context"] @ context
     inputs = jnp.concatenate([inputs, activate(weights["bends"] @ inputs)])
@@ -162,7 +162,7 @@ def log_density(
     weights: Weights, fixed: Weights, inputs: Any, context: Any, cells: Any, form: Form
 ) -> Any:
     """The log density, or probability, of ``cells`` as `Outcome.encode` gives them."""
-    return law_density(_law(weights, fixed, inputs, context), fixed, cells, form)
+    return law_density(law_of(weights, fixed, inputs, context), fixed, cells, form)
 
 
 def objective(weights: Weights, fixed: Weights, batch: Any, form: Form) -> Any:
@@ -222,7 +222,7 @@ def with_ranks(
 
     That is conditional on the cell being no atom.
     """
-    law = _law(weights, fixed, inputs, context)
+    law = law_of(weights, fixed, inputs, context)
     return jnp.stack([law_density(law, fixed, cells, form), *law_ranks(law, fixed, cells, form)])
 
 
