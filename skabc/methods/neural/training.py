@@ -119,9 +119,9 @@ def train(
         if leg < _EAGER or leg % _EAGER == 0:
             weights, momentum = bases.restore(flat), bases.restore(adam.mu)
             bases.update(gradients)
-            flat, momentum = bases.rotate(weights), bases.rotate(momentum)
+            flat, mu = bases.rotate(weights), bases.rotate(momentum)
             # The mean squares are of the old basis. One near zero would let a weight leap.
-            adam = adam._replace(mu=momentum, nu=np.maximum(np.asarray(adam.nu), momentum**2))
+            adam = adam._replace(mu=mu, nu=np.maximum(np.asarray(adam.nu), mu**2))
         due = (n_legs - leg) % -(-n_legs // _N_CHECKS) == 0
         if held_out_score and due and (score := held_out_score(bases.restore(flat))) > best_score:
             best, best_score = bases.restore(flat), score
