@@ -8,14 +8,11 @@ from skabc.methods.neural.encoding import Cells
 from skabc.methods.neural.likelihood import Learned, blocks
 from skabc.methods.neural.structure import Datasets
 from skabc.methods.outliers.normal_scores import NormalScores
-from skabc.methods.outliers.scan import scan
+from skabc.methods.outliers.scan import FOR_LIKELIHOODS, scan
 from skabc.utils.samples import robust_scale
 
 # Rows of simulations that set the scan's thresholds, and the limits on their data sets.
 _NULL_ROWS, _NULL_SETS = 100_000, (25, 300)
-# The share of clean data sets in which a cluster is set aside. Losing a tail costs a likelihood
-# more than it does a distance.
-_FALSE_ALARMS = 0.005
 # An outlier makes the next rows look odd too, until it is out of their context.
 _MAX_PASSES = 5
 # Ties in a gap up to this wide, in robust sds, may come from rounding.
@@ -74,7 +71,7 @@ def find_outliers(
     axis, rows = NormalScores(observed, null), np.zeros(len(observed), bool)
     for _ in range(_MAX_PASSES if learned.encoder.context.structure.memory else 1):
         [scores] = normal_scores(learned, point, [observed], np.random.default_rng(seed), rows)
-        found = Outliers(rows, point, axis, scan(axis, scores, null, lenient, _FALSE_ALARMS))
+        found = Outliers(rows, point, axis, scan(axis, scores, null, lenient, FOR_LIKELIHOODS))
         before, rows = rows, found.flag(scores) & eligible
         if (rows == before).all():
             break

@@ -43,7 +43,7 @@ _CHEAP, _MANY_DRAWS = 40_000, 4000
 # The share of a posterior that the simulations must surround, for the networks to judge it.
 _COVERED = 0.8
 # In nats: suspects gain less than this each from a fit that has them, unless they are gross.
-_SLIGHT = 2.0
+_SLIGHT = 4.0
 # Nor do they widen it by this factor.
 _WIDER = 1.3
 # Times that suspects are taken back, after which weak evidence makes no more.

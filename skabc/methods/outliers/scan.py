@@ -1,18 +1,17 @@
 """A scan for stretches of the model's axis that hold far more observations than they should."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import xlogy
 
 from skabc.distances.base import count_rows
 from skabc.methods.outliers.normal_scores import N_BINS, NormalScores
 
-# Shares of simulated data sets that pass the threshold for an outlier, and for a suspect.
-_FALSE_ALARMS, _SUSPICION = 0.02, 0.4
+# The share of simulated data sets that pass the threshold for a suspect.
+_SUSPICION = 0.4
 # Widths of the windows, in bins. Each moves in steps of a quarter of its width.
 _WIDTHS = (1, 2, 4, 6, 9, 14, 20, 30, 45)
-# A window needs this many times its expected count, so that a large sample from a model that is
-# slightly off does not lose its bulk.
-_LEAST_RATIO = 3.0
 # The best window clips the edges of a cluster, so the mask extends on each side by at least and
 # at most so many bins, and otherwise until it would lose this many ordinary observations.
 _PADDING, _PADDING_COST = (1, 10), 0.7
@@ -42,12 +41,25 @@ _PENALTIES += _BULK_PENALTY * (np.abs(_STARTS + _ENDS - N_BINS) < 2 * _BULK)
 _STARTS, _ENDS = _STARTS.clip(0), _ENDS.clip(0, N_BINS)
 
 
+class Standard(NamedTuple):
+    """The evidence that a cluster of outliers needs."""
+
+    false_alarms: float  # the share of simulated data sets that have as much
+    # Its count over the expected one, so that a large sample from a model that is slightly off
+    # does not lose its bulk.
+    least_ratio: float
+
+
+# A likelihood takes more from a tail than a distance does, and loses more with it.
+FOR_DISTANCES, FOR_LIKELIHOODS = Standard(0.02, 3.0), Standard(0.005, 6.0)
+
+
 def scan(
     axis: NormalScores,
     sample: np.ndarray,
     simulated: list[np.ndarray],
     lenient: bool,
-    false_alarms: float = _FALSE_ALARMS,
+    standard: Standard = FOR_DISTANCES,
 ) -> np.ndarray:
     """Mask the bins ``(directions, N_BINS)`` that hold outliers of a sample.
 
@@ -72,9 +84,9 @@ def scan(
             np.bincount(_KINDS, sizes.mean() * chance * sparse) + 1e-9
         )
         dispersion[j] = np.maximum(ratios, usual[_KINDS]).clip(1)
-        surprise = _surprise(windows, sizes[:, 0], chance, dispersion[j])
+        surprise = _surprise(windows, sizes[:, 0], chance, dispersion[j], standard)
         highest = np.maximum(highest, surprise.max(axis=1))
-    levels = [1 - _SUSPICION, 1 - false_alarms]
+    levels = [1 - _SUSPICION, 1 - standard.false_alarms]
     weak, strong = np.quantile(highest, levels, method="higher").clip(0)
 
     expected = counts.sum(axis=0) * observed.shape[1] / sizes.sum()
@@ -90,7 +102,7 @@ def scan(
         kept = ~beyond.any(axis=0)
     for _ in range(0 if few else n):
         windows = _window_counts(count_rows(observed[:, kept], N_BINS))
-        surprise = _surprise(windows, n, chances, dispersion)
+        surprise = _surprise(windows, n, chances, dispersion, standard)
         line, window = np.unravel_index(surprise.argmax(), surprise.shape)
         start, end = _pad(_STARTS[window], _ENDS[window], expected[line])
         kept &= (observed[line] < start) | (observed[line] >= end)
@@ -129,11 +141,15 @@ def _window_counts(counts: np.ndarray) -> np.ndarray:
 
 
 def _surprise(
-    counts: np.ndarray, n: int | np.ndarray, chances: np.ndarray, dispersion: np.ndarray
+    counts: np.ndarray,
+    n: int | np.ndarray,
+    chances: np.ndarray,
+    dispersion: np.ndarray,
+    standard: Standard,
 ) -> np.ndarray:
     """The quasi-Poisson log-likelihood ratio of each large surplus, less penalties."""
     expected = np.broadcast_to(n * chances, counts.shape)
-    large = counts >= _LEAST_RATIO * expected
+    large = counts >= standard.least_ratio * expected
     found, expected = counts[large], expected[large]
     ratios = np.zeros(large.shape, np.float32)
     ratios[large] = xlogy(found, found / expected) - found + expected
