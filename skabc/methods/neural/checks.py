@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from skabc.methods.failures import MOST_FAILING, failures_warning
-from skabc.methods.neural.outliers import normal_scores, observed_cells
+from skabc.methods.neural.outliers import UNSEEN, normal_scores, observed_cells
 from skabc.methods.neural.rounds import Stage
 from skabc.methods.neural.run import Run
 from skabc.methods.neural.structure import Datasets
@@ -38,8 +38,6 @@ _MAX_MISFIT = 0.12
 _SHAPED = 0.2
 # So many rows, or this share, may be a rare event, which matters if it moves a mean by these sds.
 _FEW_ROWS, _FEW_SHARE, _PULLED = 5, 0.02, 0.6
-# A normal score that no model gives, and that a network cannot weigh.
-_UNSEEN = 5.1
 
 _MORE = "Raise n_simulations, or narrow the prior."
 
@@ -226,7 +224,7 @@ def _doubts(run: Run, stage: Stage) -> list[str]:
     if outliers is None or outliers.rows.sum() > max(_FEW_ROWS, _FEW_SHARE * len(observed)):
         return []
     [scores] = normal_scores(stage.learned, posterior.best, [observed], run.rng, outliers.rows)
-    if np.abs(scores[outliers.rows]).max() > _UNSEEN:
+    if np.abs(scores[outliers.rows]).max() > UNSEEN:
         return []
     u = posterior.u[resample(posterior.weights, 32 * (run.space.dim + 1), run.rng)]
     entire, others = (
@@ -245,7 +243,7 @@ def unseen(run: Run, stage: Stage) -> tuple[np.ndarray, np.ndarray]:
     [scores] = normal_scores(stage.learned, *given)
     scores = scores if aside is None else scores[~aside]
     scores[:, list(stage.learned.encoder.context.structure.unmatched)] = 0
-    return scores, np.abs(scores) > _UNSEEN
+    return scores, np.abs(scores) > UNSEEN
 
 
 def _misfit(run: Run, stage: Stage) -> list[str]:

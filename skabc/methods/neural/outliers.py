@@ -6,6 +6,7 @@ import numpy as np
 
 from skabc.methods.neural.encoding import Cells
 from skabc.methods.neural.likelihood import Learned, blocks
+from skabc.methods.neural.sample import Sample
 from skabc.methods.neural.structure import Datasets
 from skabc.methods.outliers.normal_scores import NormalScores
 from skabc.methods.outliers.scan import FOR_LIKELIHOODS, scan
@@ -17,6 +18,8 @@ _NULL_ROWS, _NULL_SETS = 100_000, (25, 300)
 _MAX_PASSES = 5
 # Ties in a gap up to this wide, in robust sds, may come from rounding.
 _ROUNDED = 0.1
+# A normal score that no model gives, and that a network cannot weigh.
+UNSEEN = 5.1
 # A normal score that one of 200 numbers passes once in 2,000 fits; and the most to leave out.
 _UNMATCHED, _MOST = 4.7, 0.4
 
@@ -56,17 +59,17 @@ def normal_scores(
 def find_outliers(
     learned: Learned,
     point: np.ndarray,
-    u: np.ndarray,
-    predictive: list[np.ndarray],
+    predictive: Sample,
+    near: np.ndarray,
     lenient: bool,
     rng: np.random.Generator,
 ) -> Outliers | None:
-    """Scan the data's scores at ``point``, against those of the last ``predictive`` at ``u``."""
+    """Scan the data's scores at ``point``, against the last of some ``predictive`` data sets."""
     observed, seed = learned.encoder.context.problem.compared, rng.integers(2**63)
     if not (eligible := learned.encoder.spread_rows(observed)).any():
         return None
-    predictive = predictive[-int(np.clip(_NULL_ROWS // len(observed), *_NULL_SETS)) :]
-    null = normal_scores(learned, u[-len(predictive) :], predictive, rng)
+    rows = np.arange(len(near))[-int(np.clip(_NULL_ROWS // len(observed), *_NULL_SETS)) :]
+    null = _null_scores(learned, point, predictive.take(rows), near[rows], rng)
     observed = _untied(learned, observed, rng)
     axis, rows = NormalScores(observed, null), np.zeros(len(observed), bool)
     for _ in range(_MAX_PASSES if learned.encoder.context.structure.memory else 1):
@@ -76,6 +79,21 @@ def find_outliers(
         if (rows == before).all():
             break
     return Outliers(rows, point, axis, found.mask) if rows.any() else None
+
+
+def _null_scores(
+    learned: Learned, point: np.ndarray, sample: Sample, near: np.ndarray, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """At ``point`` for data sets from ``near`` it, which allows for uncertain parameters.
+
+    Others are scored at their own. So are those that would be off the scale, since no outlier
+    could stand out from them.
+    """
+    null = normal_scores(learned, np.where(near[:, None], point, sample.u), sample.datasets, rng)
+    if len(rows := np.flatnonzero(near & [np.abs(x).max() > UNSEEN for x in null])):
+        for row, scores in zip(rows, normal_scores(learned, *sample.take(rows), rng), strict=True):
+            null[row] = scores
+    return null
 
 
 def find_unmatched(

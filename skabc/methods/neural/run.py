@@ -46,8 +46,6 @@ _COVERED = 0.8
 _SLIGHT = 4.0
 # Nor do they widen it by this factor.
 _WIDER = 1.3
-# Times that suspects are taken back, after which weak evidence makes no more.
-_ACQUITTALS = 2
 # Cells from which a log likelihood is worth emulating.
 _COSTLY = 200
 # The error that an emulator may make in a log weight: on the way, and in the posterior itself.
@@ -75,7 +73,6 @@ class Run:
     near: Draws | None = None
     scanning: bool = False  # not before the model has had its chance to explain every row
     scanned: bool = False  # whether a corrected posterior has had its say, which rounds respect
-    n_acquittals: int = 0
     outliers: Outliers | None = None
     settled: bool = False  # whether the region has stopped moving
     trained_on: Mixture | None = None  # the last design
@@ -238,9 +235,9 @@ class Run:
             return
         self.near = self._near()
         self.scanning |= _alike(before, self.near)
-        lenient = self.n_acquittals < _ACQUITTALS
-        if self.scanning and not self.scanned and self.scan(self.near, lenient):
-            self.near = self.acquit(self._near())
+        if self.scanning and not self.scanned and self.scan(self.near, lenient=True):
+            # The first networks are too rough to tell what explains a suspect.
+            self.near = self.acquit(self._near()) if self.settled else self._near()
         self.settled |= _alike(before, self.near)
 
     def _near(self) -> Draws:
@@ -262,7 +259,6 @@ class Run:
         slight &= change(*(moments(x.u, x.weights) for x in (plain, near)))[0] < _WIDER
         if slight and plain.weights @ self.learned.inputs.covers(plain.u) > _COVERED:
             self.scan(plain, lenient=False)
-            self.n_acquittals += 1
             return plain if self.outliers is None else self._near()
         self.outliers = suspects
         return near
@@ -334,12 +330,8 @@ class Run:
         if len(known.u) < _FEWEST:
             return False
         predictive = known.take(np.argsort(draws.proposal.log_density(known.u)))
-        # Simulations that are not near can only be scored at their own parameters.
-        at = np.where(
-            self.inside(predictive.u, draws.proposal, 0.9)[:, None], draws.best, predictive.u
-        )
-        before, given = self.outliers, (at, predictive.successes, lenient, self.rng)
-        self.outliers = find_outliers(self.learned, draws.best, *given)
+        near, before = self.inside(predictive.u, draws.proposal, 0.9), self.outliers
+        self.outliers = find_outliers(self.learned, draws.best, predictive, near, lenient, self.rng)
         old, new = (x.rows.tolist() if x else None for x in (before, self.outliers))
         return old != new
 
