@@ -3,8 +3,9 @@ import pytest
 from scipy import stats
 
 from skabc.methods.neural.coordinates import Inputs, Unbounded
-from skabc.methods.neural.tempering import emulated, sample, temper
+from skabc.methods.neural.tempering import Draws, emulated, sample, temper, with_lost_regions
 from skabc.problem import Prior
+from skabc.samplers.mixture import Mixture
 
 SPACE = Unbounded(Prior({"p": stats.beta(2, 3), "rate": stats.gamma(2), "t": stats.norm(0.5, 1)}))
 
@@ -48,3 +49,15 @@ def test_the_inputs_have_no_slope_along_a_whole_number():
     slopes = Inputs.fit(space, u).jacobian(u)
     assert not slopes[:, 0].any()
     np.testing.assert_allclose(slopes[:, 1, 2], 1e6, rtol=0.1)
+
+
+def test_a_mode_that_has_just_gone_is_still_proposed():
+    def around(*centres):
+        k, rng = len(centres), np.random.default_rng(0)
+        proposal = Mixture.from_roots(np.full(k, 1 / k), np.c_[list(centres)], np.ones((k, 1, 1)))
+        return Draws(proposal.draw(200, rng), np.full(200, 0.005), np.zeros(200), proposal, True)
+
+    moved, rng = around(1.0), np.random.default_rng(0)
+    assert with_lost_regions(moved, around(0.0)) is moved
+    proposal = with_lost_regions(moved, around(0.0, 20.0)).proposal
+    assert 0.2 < (proposal.draw(2000, rng) > 10).mean() < 0.3

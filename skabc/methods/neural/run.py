@@ -14,7 +14,15 @@ from skabc.methods.neural.likelihood import N_FOLDS, Learned
 from skabc.methods.neural.outliers import Outliers, find_outliers, find_unmatched, observed_cells
 from skabc.methods.neural.sample import Sample
 from skabc.methods.neural.structure import MAX_VECTOR, Pair, Structure, find_structure
-from skabc.methods.neural.tempering import Draws, LogLikelihood, change, draw, emulated, temper
+from skabc.methods.neural.tempering import (
+    Draws,
+    LogLikelihood,
+    change,
+    draw,
+    emulated,
+    temper,
+    with_lost_regions,
+)
 from skabc.methods.outliers.scan import FEWEST_ROWS
 from skabc.problem import Problem
 from skabc.samplers.mixture import Mixture
@@ -238,6 +246,8 @@ class Run:
         if self.scanning and not self.scanned and self.scan(self.near, lenient=True):
             # The first networks are too rough to tell what explains a suspect.
             self.near = self.acquit(self._near()) if self.settled else self._near()
+        if self.settled and before is not None:
+            self.near = with_lost_regions(self.near, before)
         self.settled |= _alike(before, self.near)
 
     def _near(self) -> Draws:

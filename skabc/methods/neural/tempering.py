@@ -27,6 +27,8 @@ _MAX_STEPS = 100
 _TRUNCATION = 3
 # Parameters beyond which a proposal has few components.
 _MANY = 12
+# A region is lost if a proposal's density falls by so many nats for this share of the draws.
+_FALL, _LOST = 10.0, 0.02
 # The share of resampled draws that must differ, and the most pairs of moves that are spent on it.
 _DISTINCT, _MAX_SWEEPS = 0.98, 20
 
@@ -102,6 +104,17 @@ def _refit(
     if (d := u.shape[1]) > _MANY:  # A component then needs draws for each entry of its covariance.
         return fit_mixture(u, weights / weights.sum(), rng, 4 * d).defensive()
     return fit_proposal(u[resample(weights, size, rng)], np.full(size, 1 / size), previous, rng)
+
+
+def with_lost_regions(draws: Draws, before: Draws) -> Draws:
+    """The draws, with a proposal that still covers any region which they have just lost.
+
+    The noise of one round's networks can hide a mode, and without simulations it would stay lost.
+    """
+    falls = before.proposal.log_density(before.u) - draws.proposal.log_density(before.u)
+    if before.weights @ (falls > _FALL) < _LOST:
+        return draws
+    return draws._replace(proposal=Mixture.average([draws.proposal, before.proposal]))
 
 
 def change(before: tuple[np.ndarray, ...], after: tuple[np.ndarray, ...]) -> tuple[float, float]:
