@@ -135,12 +135,14 @@ def check_answer(simulation: Simulation, answer: Answer, rng: np.random.Generato
         samples[1] = _ordinary(observed, datasets, answer.outliers, by_row)
     if statistic is None or not answer.is_sharp:
         return Findings()
+    if answer.takes_normal and size // 3 >= _FEWEST:
+        if message := _skewed(simulation, draw(size // 3), statistic):
+            return Findings(message)
+        size -= size // 3
     points, targets = draw(size - n_whole), np.vstack([statistic(x[None]) for x in samples])
     values = simulation.run(points, statistic, targets.shape[1:])
     if (kept := ~np.isnan(values[:, 0])).sum() < _FEWEST / 2:
         return Findings()
-    if answer.takes_normal and (message := _skewed(points[kept], values[kept])):
-        return Findings(message)
     # A fitted mean and scale cost the first sample rows that they do not cost the second.
     slack = (n - 1) / (n - 2) if answer.is_whole_sample else 1.0
     return _compare(simulation.prior, answer, points[kept], values[kept], targets, slack)
@@ -159,11 +161,15 @@ def _ordinary(
     return np.where(kept, observed.T, datasets[0].T).T if by_row else observed[kept]
 
 
-def _skewed(points: np.ndarray, values: np.ndarray) -> str | None:
-    """A warning if a summary, given the parameters, is far from normal."""
-    design = np.column_stack([np.ones(len(points)), stats.rankdata(points, axis=0) / len(points)])
-    residuals = values - design @ np.linalg.lstsq(design, values)[0]
-    cubes = np.nan_to_num(stats.zscore(residuals).T) ** 3
+def _skewed(simulation: Simulation, draws: np.ndarray, summary: Statistic) -> str | None:
+    """A warning if a summary is far from normal, at the most central of the draws."""
+    ranks = stats.rankdata(draws, axis=0) - len(draws) / 2
+    points = draws[[np.abs(ranks).sum(axis=1).argmin()] * len(draws)]
+    shape = summary(simulation.problem.compared[None]).shape[1:]
+    values = simulation.run(points, summary, shape)
+    if len(values := values[~np.isnan(values[:, 0])]) < _FEWEST:
+        return None
+    cubes = np.nan_to_num(stats.zscore(values).T) ** 3
     skews = np.abs(cubes.mean(axis=1))
     if (skews < np.maximum(_SKEWED, _MARGIN * stats.sem(cubes, axis=1))).all():
         return None

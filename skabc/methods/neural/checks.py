@@ -223,8 +223,7 @@ def _doubts(run: Run, stage: Stage) -> list[str]:
     outliers, posterior, observed = stage.outliers, stage.posterior, run.problem.compared
     if outliers is None or outliers.rows.sum() > max(_FEW_ROWS, _FEW_SHARE * len(observed)):
         return []
-    [scores] = normal_scores(stage.learned, posterior.best, [observed], run.rng, outliers.rows)
-    if np.abs(scores[outliers.rows]).max() > UNSEEN:
+    if outliers.gross:
         return []
     u = posterior.u[resample(posterior.weights, 32 * (run.space.dim + 1), run.rng)]
     entire, others = (

@@ -18,6 +18,8 @@ _REACH = 12.0
 _MAX_EPOCHS = 25
 # Even a few cells get this many steps, and then held-out cells say where to stop.
 _MIN_STEPS = 200
+# They do so too among fewer data sets than this, which a network can tell apart by their contexts.
+_MANY_SETS = 300
 # The first rate of training: up to so many passes, and at the most. The noise of a high rate keeps
 # a network from learning the cells by heart.
 _SAFE_EPOCHS, _RATES = 4, (0.006, 0.02)
@@ -86,7 +88,8 @@ class Density:
             part = slice(start, start + _N_FITTED)
             table[part] = np.vstack(blank._arrays(inputs, cells.take(own[part]))).T
         epochs = n_steps * BATCH / len(own)
-        watch = score if epochs > _MAX_EPOCHS else None
+        few = training.sum() < _MANY_SETS and epochs > 1
+        watch = score if few or epochs > _MAX_EPOCHS else None
         rate = np.interp(epochs, (_SAFE_EPOCHS, _MAX_EPOCHS), _RATES)
         weights = train(weights, fixed, form, table, n_steps, rate, rng, watch)
         return cls(form, centre, scale, fixed, weights)

@@ -32,6 +32,7 @@ class Outliers:
     point: np.ndarray  # (1, d): where the scores are taken
     axis: NormalScores
     mask: np.ndarray
+    gross: bool = False  # whether any is beyond all that a model gives
 
     def flag(self, scores: np.ndarray) -> np.ndarray:
         """Which rows of normal scores ``(m, k)`` lie where the outliers do."""
@@ -70,6 +71,7 @@ def find_outliers(
         return None
     rows = np.arange(len(near))[-int(np.clip(_NULL_ROWS // len(observed), *_NULL_SETS)) :]
     null = _null_scores(learned, point, predictive.take(rows), near[rows], rng)
+    ties = np.unique(observed, return_inverse=True, axis=0)[1]
     observed = _untied(learned, observed, rng)
     axis, rows = NormalScores(observed, null), np.zeros(len(observed), bool)
     for _ in range(_MAX_PASSES if learned.encoder.context.structure.memory else 1):
@@ -78,7 +80,10 @@ def find_outliers(
         before, rows = rows, found.flag(scores) & eligible
         if (rows == before).all():
             break
-    return Outliers(rows, point, axis, found.mask) if rows.any() else None
+    if learned.encoder.context.exchangeable:  # Equal rows share a verdict.
+        rows = np.isin(ties, ties[rows])
+    gross = bool((np.abs(scores[rows]) > UNSEEN).any())
+    return Outliers(rows, point, axis, found.mask, gross) if rows.any() else None
 
 
 def _null_scores(

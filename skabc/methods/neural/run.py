@@ -259,7 +259,8 @@ class Run:
         Suspects from a tail make the fitted tail thinner, and so come to look guilty. Rows that
         only a very different fit explains, or one beyond the simulations, stay aside.
         """
-        if (suspects := self.outliers) is None:
+        # In a series a gross error would enter later rows' contexts, and so wreck that fit.
+        if (suspects := self.outliers) is None or (suspects.gross and self.structure.memory):
             return near
         of_others, self.outliers = self.log_likelihood(), None
         plain = self._near()
