@@ -69,8 +69,8 @@ def find_outliers(
     observed, seed = learned.encoder.context.problem.compared, rng.integers(2**63)
     if not (eligible := learned.encoder.spread_rows(observed)).any():
         return None
-    rows = np.arange(len(near))[-int(np.clip(_NULL_ROWS // len(observed), *_NULL_SETS)) :]
-    null = _null_scores(learned, point, predictive.take(rows), near[rows], rng)
+    last = np.arange(len(near))[-int(np.clip(_NULL_ROWS // len(observed), *_NULL_SETS)) :]
+    null = _null_scores(learned, point, predictive.take(last), near[last], rng)
     ties = np.unique(observed, return_inverse=True, axis=0)[1]
     observed = _untied(learned, observed, rng)
     axis, rows = NormalScores(observed, null), np.zeros(len(observed), bool)
